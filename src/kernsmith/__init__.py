@@ -1,0 +1,34 @@
+"""BLAS, FFT and copy kernels generated from Python and tuned for the device, on CUDA and OpenCL."""
+
+from . import blas, fft
+from .arrays import Array, asarray, empty
+from .core.dtypes import bfloat16
+from .core.errors import ConfigError, DeviceError, OutOfMemoryError
+from .linalg import copy, matmul, transpose
+from .plans import Plan, plan
+from .runtime import Device, device, devices, release_memory, synchronize
+from .tuning import Tuning, tune
+
+__all__ = [
+    "Array",
+    "ConfigError",
+    "Device",
+    "DeviceError",
+    "OutOfMemoryError",
+    "Plan",
+    "Tuning",
+    "asarray",
+    "bfloat16",
+    "blas",
+    "copy",
+    "device",
+    "devices",
+    "empty",
+    "fft",
+    "matmul",
+    "plan",
+    "release_memory",
+    "synchronize",
+    "transpose",
+    "tune",
+]

@@ -1,0 +1,9 @@
+"""ks.Array, and the arrays of other libraries."""
+
+from .array import Array
+from .creation import asarray, empty
+from .host import Host, Mirror
+from .kind import Kind
+from .registry import PROBES, kind_of
+
+__all__ = ["PROBES", "Array", "Host", "Kind", "Mirror", "asarray", "empty", "kind_of"]

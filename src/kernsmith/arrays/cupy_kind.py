@@ -1,0 +1,60 @@
+"""CuPy's arrays. This is imported only once one has been seen."""
+
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any
+
+import cupy
+
+from ..core.dtypes import as_dtype
+from ..core.errors import DeviceError
+from ..core.layout import ALIGNMENT, Layout
+from ..runtime import Queue
+from ..runtime.selection import find_device
+from .array import Array, Storage
+from .kind import Allocator, DeviceKind
+
+
+class CupyKind(DeviceKind):
+    @staticmethod
+    def probe(array: Any) -> tuple[Hashable, int]:
+        data = array.data
+        address = data.ptr
+        return (array.shape, array.strides, array.dtype, data.device_id, address % ALIGNMENT), address
+
+    def wrap(self, array: Any) -> Array:
+        if cupy.cuda.runtime.is_hip:
+            raise DeviceError("this CuPy array is in ROCm memory, which neither CUDA nor OpenCL can reach")
+        layout = Layout.from_bytes(as_dtype(array.dtype), array.shape, array.strides)
+        return Array(Storage(array, _current_stream(array.device.id)), array.data.ptr, layout)
+
+    def allocator(self, layout: Layout, like: Any) -> Allocator:
+        shape, dtype, ordinal = layout.shape, layout.dtype, like.device.id
+        make, current_device = cupy.ndarray, cupy.cuda.runtime.getDevice
+
+        def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
+            if current_device() == ordinal:
+                result = make(shape, dtype)
+            else:
+                with cupy.cuda.Device(ordinal):
+                    result = make(shape, dtype)
+            return result, result.data.ptr
+
+        return allocate
+
+
+@cache
+def _current_stream(ordinal: int) -> Callable[[], Queue]:
+    find_device(f"cuda:{ordinal}")
+    from ..runtime.cuda.device import stream_on
+
+    last, get_stream = stream_on(ordinal, 0), cupy.cuda.get_current_stream
+
+    def current() -> Queue:
+        nonlocal last
+        stream, queue = get_stream(ordinal), last
+        if stream is not queue.owner:
+            last = queue = stream_on(ordinal, stream.ptr, stream)
+        return queue
+
+    return current

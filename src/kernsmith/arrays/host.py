@@ -1,0 +1,71 @@
+"""Arrays in host memory, and their stand-ins on a device for the length of one call."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.dtypes import HostArray, as_dtype
+from ..core.layout import Layout, raw_bytes
+from ..runtime import Queue
+from .array import Array, Storage
+
+
+@dataclass(frozen=True)
+class Host:
+    stored: HostArray
+    conj: bool = False
+    neg: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        """With the strides rounded down where they are not whole elements."""
+        stored = self.stored
+        strides = tuple(stride // stored.itemsize for stride in stored.strides)
+        return Layout(as_dtype(stored.dtype), stored.shape, strides, conj=self.conj, neg=self.neg)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether a kernel could read the bytes as they are."""
+        stored = self.stored
+        aligned = all(nbytes % stored.itemsize == 0 for nbytes in (stored.ctypes.data, *stored.strides))
+        return aligned and stored.dtype.isnative
+
+    @property
+    def span(self) -> HostArray:
+        """The bytes from the lowest element to the end of the highest."""
+        span = self.layout.span
+        return raw_bytes(self.stored.ctypes.data + span.start, len(span), self.stored)
+
+    def compacted(self) -> "Host":
+        """A regular copy without gaps, in the same axis order. Broadcast axes stay broadcast."""
+        distinct = self.stored[(*map(slice, self.layout.distinct().shape), ...)]
+        copy = np.array(distinct, self.layout.dtype, order="K")
+        return replace(self, stored=copy if copy.shape == self.stored.shape else np.broadcast_to(copy, self.stored.shape))
+
+
+class Mirror(Array):
+    """A host array on a device: in place where the two share memory, and else as a copy."""
+
+    def __init__(self, host: Host, queue: Queue, *, filled: bool, borrow: bool) -> None:
+        """Only a call that waits for its result may borrow, since the caller is free to write afterwards."""
+        layout = host.layout
+        queue.context.device.limits.require(layout.dtype)
+        queue.refuse_capture("move arrays from or to the host")
+        self._host = self._moved = host
+        allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
+        if allocation is None:
+            if not host.is_regular or len(layout.span) > layout.distinct().nbytes:
+                self._moved = host.compacted()
+                layout = self._moved.layout
+            data = self._moved.span
+            allocation = queue.upload(data) if filled and data.size else queue.allocate(data.size)
+        super().__init__(Storage(allocation, queue), allocation.address + -layout.span.start, layout)
+
+    def write_back(self) -> None:
+        """Wait for the call, and put its result in the host array."""
+        queue: Any = self._storage.queue
+        if self.size:
+            queue.download(self._address + self._layout.span.start, self._moved.span)
+        if self._moved is not self._host:
+            self._host.stored[...] = self._moved.stored

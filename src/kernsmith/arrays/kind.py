@@ -1,0 +1,98 @@
+"""What kernsmith needs to know about one library's arrays."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..core.dtypes import HostArray
+from ..core.layout import Layout
+from ..runtime import Queue
+from .array import Array
+from .host import Host
+
+Probe: TypeAlias = Callable[[Any], tuple[Hashable, int]]
+Allocator: TypeAlias = Callable[[Any, Queue], tuple[Any, int]]
+"""Makes an array like a given one, for work on a queue. Returns it with its address."""
+
+INDIRECT = ("indirect", 0)
+"""What a probe says of an array that must first be resolved."""
+
+
+class Kind:
+    """The defaults suit NumPy, and whatever else NumPy can make an array of."""
+
+    @staticmethod
+    def probe(array: Any) -> tuple[Hashable, int]:
+        """A signature, equal only for arrays that a call can treat alike, and the first element's address.
+
+        This runs for every operand of every call.
+        """
+        return INDIRECT
+
+    def resolve(self, array: Any) -> Any:
+        """A Host, or else a device array whose probe is not INDIRECT."""
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError("a masked array would lose its mask; pass its .filled() or its .data")
+        stored = np.asarray(array)
+        if stored.dtype.kind in "OSU" and not isinstance(array, np.ndarray):
+            raise TypeError(f"expected an array of numbers, not {type(array).__name__}")
+        return Host(stored)
+
+    def is_output(self, array: Any) -> bool:
+        """Whether writing to what `resolve` returns changes the array itself."""
+        return isinstance(array, np.ndarray)
+
+    returns_host = True
+    """Whether results that follow a host array of this kind are host arrays. Otherwise they are ks.Arrays."""
+
+    def from_host(self, values: HostArray) -> Any:
+        return values
+
+    def wrap(self, array: Any) -> Array:
+        """A device array as a ks.Array on the same memory."""
+        raise NotImplementedError
+
+    def allocator(self, layout: Layout, like: Any) -> Allocator:
+        raise NotImplementedError
+
+    def events(self, array: Any) -> list[Any]:
+        """Of an array on an OpenCL device."""
+        raise NotImplementedError
+
+    written: Callable[[Any], object] | None = None
+    """Tells an array's library that it was written in place."""
+
+
+class DeviceKind(Kind):
+    """A kind whose arrays are always on a device."""
+
+    def resolve(self, array: Any) -> Any:
+        return array
+
+    def is_output(self, array: Any) -> bool:
+        return True
+
+
+class OwnKind(DeviceKind):
+    @staticmethod
+    def probe(array: Array) -> tuple[Hashable, int]:
+        return array._probed
+
+    def wrap(self, array: Array) -> Array:
+        return array
+
+    def allocator(self, layout: Layout, like: Any) -> Allocator:
+        def allocate(like: Array, queue: Queue) -> tuple[Array, int]:
+            result = Array._allocate(layout, queue)
+            return result, result._address
+
+        return allocate
+
+    def events(self, array: Array) -> list[Any]:
+        return array._storage.events
+
+    @staticmethod
+    def written(array: Array) -> None:
+        if array._storage.written:
+            array._storage.written()

@@ -1,0 +1,93 @@
+"""A problem with data on the device, and the check of its result against NumPy."""
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, asarray, empty
+from ..core.dtypes import DType, HostArray
+from ..core.samples import random_values
+from ..kernels.fft import judge_transform
+from ..kernels.gemm import judge_product
+from ..linalg import copy
+from ..plans import plan
+from .spec import Spec
+
+_CHECKED = 1 << 19
+"""Elements of a result that are checked, about."""
+
+
+class Stock:
+    """Random inputs that many cases share, since drawing and uploading them takes longer than any case."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, tuple[HostArray, Array]] = {}
+
+    def take(self, slot: int, shape: tuple[int, ...], dtype: DType) -> tuple[HostArray, Array]:
+        size, held = prod(shape), self._held.get(slot)
+        if held is None or held[0].dtype != dtype or held[0].size < size:
+            self._held.pop(slot, None)
+            host = random_values([size + size // 128], dtype, slot)
+            held = self._held[slot] = host, asarray(host)
+        return held[0][:size].reshape(shape), held[1][:size].reshape(shape)
+
+
+def outline(spec: Spec) -> list[Array]:
+    """Uninitialised inputs and an output: all that a plan needs. This is where a bad spec is refused."""
+    inputs = [empty(shape, spec.dtype) for shape in spec.input_shapes]
+    operation, options, _, _ = spec.function.describe(*inputs, **spec.arguments)  # type: ignore[attr-defined]
+    dtype, shape = operation.result(*(array._layout for array in inputs), *options)
+    return [*inputs, empty(shape, dtype)]
+
+
+class Case:
+    def __init__(self, spec: Spec, stock: Stock) -> None:
+        self.spec, self.out = spec, outline(spec)[-1]
+        taken = [stock.take(slot, shape, spec.dtype) for slot, shape in enumerate(spec.input_shapes)]
+        self.host, self.inputs = [host for host, _ in taken], [array for _, array in taken]
+        output = {spec.output_name: self.out}
+        self.plan = plan(spec.function, *self.inputs, **output, **spec.arguments, config=spec.config)
+        self._old = 1.0 if spec.options.get("beta") else np.nan
+        self._checks = list(self._sample())
+
+    def run(self) -> None:
+        self.plan(*self.inputs, out=self.out)
+
+    def error(self, run: Callable[[], Any]) -> float:
+        """As a share of the error allowed, of a `run` that either writes `out` or returns a host array."""
+        copy(np.broadcast_to(np.array(self._old, self.out.dtype), self.out.shape), self.out)
+        result = run()
+        result = result if isinstance(result, np.ndarray) else self.out
+        return float(np.max([judge(np.asarray(result[key])) for key, judge in self._checks]))
+
+    def _sample(self) -> Iterator[tuple[tuple[slice, ...], Callable[[HostArray], float]]]:
+        """Slices at the start, middle and end of the result's longest free axis, and how to judge each."""
+        spec, shape, options = self.spec, self.out.shape, self.spec.arguments
+        fixed = {"fft": options.get("axis", -1) % len(shape), "gemm": len(shape) - 1}.get(spec.family)
+        axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis != fixed))
+        count = shape[axis] if axis == fixed else max(1, min(shape[axis], _CHECKED * shape[axis] // self.out.size // 3))
+        for start in {0, (shape[axis] - count) // 2, shape[axis] - count}:
+            key = (*[slice(None)] * axis, slice(None) if axis == fixed else slice(start, start + count))
+            yield key, self._judge(key)
+
+    def _judge(self, key: tuple[slice, ...]) -> Callable[[HostArray], float]:
+        spec, options, (x, *_) = self.spec, self.spec.arguments, self.host
+        if spec.family == "gemm":
+            a, b = self.factors(self.host)
+            scalars = options.get("alpha", 1), options.get("beta", 0), np.array(self._old)
+            return judge_product(a[key], b[key[: b.ndim - 2]], self.out.dtype, *scalars)
+        if spec.family == "fft":
+            axis, problem = options.get("axis", -1), self.plan._binding.problem
+            length, inverse, scale = problem.length, problem.inverse, problem.scale  # type: ignore[union-attr]
+            judge = judge_transform(np.moveaxis(x[key], axis, -1), length, self.out.dtype, inverse, scale)
+            return lambda result: judge(np.moveaxis(result, axis, -1))
+        expected = (x.transpose(options.get("axes")) if spec.op == "transpose" else x)[key]
+        return lambda result: 0.0 if np.array_equal(result, expected) else np.inf
+
+    def factors(self, arrays: list[Any]) -> list[Any]:
+        """A product's op(a) and op(b), in any library's arrays."""
+        letters = [self.spec.transposed(name) for name in "ab"]
+        flipped = [x if letter == "N" else x.swapaxes(-1, -2) for x, letter in zip(arrays, letters, strict=True)]
+        return [x.conj() if letter == "C" else x for x, letter in zip(flipped, letters, strict=True)]

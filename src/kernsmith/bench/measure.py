@@ -1,0 +1,77 @@
+"""One problem's check and race."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+from ..arrays import empty
+from ..core.dtypes import arithmetic, float32, real_part
+from ..core.errors import DeviceError
+from ..kernels.family import Setting
+from ..runtime import current_queue, race
+from .case import Case, Stock
+from .ceilings import copiers, flops_ceiling
+from .peers import peers_of
+from .spec import Spec
+from .suites import array_bytes
+
+_PEER_ERROR = 1000
+"""Times the error allowed to kernsmith, beyond which a peer is taken to have computed something else."""
+
+
+@dataclass(frozen=True)
+class Result:
+    problem: str
+    correct: bool
+    error: float
+    """As a share of the error allowed."""
+    seconds: float
+    unit: str
+    speed: float
+    ceiling: float
+    peers: dict[str, float]
+    """The speed of each, in the same unit."""
+    failed_peers: dict[str, str]
+    config: dict[str, Setting]
+
+    @property
+    def ratio(self) -> float | None:
+        """To the fastest peer."""
+        return self.speed / max(self.peers.values()) if self.peers else None
+
+
+class Bench:
+    """Measures on the device that is current when it is made."""
+
+    def __init__(self) -> None:
+        self._queue, self._stock = current_queue(), Stock()
+        self.device = self._queue.context.device
+        self._flops_ceiling = cache(partial(flops_ceiling, self._queue))
+
+    @cached_property
+    def bandwidth(self) -> float:
+        """Bytes a second, read plus written, of the best large copy."""
+        _, source = self._stock.take(0, (array_bytes(self.device) // 4,), float32)
+        times = race(self._queue, copiers(self._queue, source, empty(source.shape, float32)))
+        return 2 * source.nbytes / min(times.values())
+
+    def measure(self, spec: Spec) -> Result:
+        case = Case(spec, self._stock)
+        error, rivals, failed = case.error(case.run), {}, {}
+        for name, run in peers_of(case):
+            try:
+                if case.error(run) <= _PEER_ERROR:
+                    rivals[name] = run
+                else:
+                    failed[name] = "wrong result"
+            except DeviceError as failure:
+                failed[name] = str(failure)
+        times = race(self._queue, {"": case.run, **rivals}, rounds=3 if self.device.limits.is_cpu else 7)
+        seconds, problem = times.pop(""), case.plan._binding.problem
+        assert problem is not None
+        unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth
+        if spec.family == "gemm":
+            peak = self._flops_ceiling(real_part(arithmetic(spec.dtype)))
+            unit, work, ceiling = "GFLOP/s", problem.flops, min(peak, ceiling * problem.flops / problem.traffic)
+        peers = {name: work / time / 1e9 for name, time in times.items()}
+        speed = work / seconds / 1e9
+        return Result(str(spec), error <= 1, error, seconds, unit, speed, ceiling / 1e9, peers, failed, case.plan.config)

@@ -1,0 +1,65 @@
+"""CLBlast and clFFT, through their C interfaces, where the system has them."""
+
+import ctypes
+import weakref
+from ctypes import byref, c_double, c_float, c_size_t, c_void_p
+from functools import cache
+from typing import Any
+
+from ..core.dtypes import complex64, float32, float64
+from ..core.errors import DeviceError
+from .case import Case
+from .peers import Peers
+
+_ROW_MAJOR, _TRANSPOSES = 101, {"N": 111, "T": 112, "C": 113}
+_SINGLE, _DOUBLE, _OUT_OF_PLACE, _FORWARD = 1, 2, 2, -1
+
+
+@cache
+def _library(name: str) -> Any:
+    try:
+        return ctypes.CDLL(name)
+    except OSError:
+        return None
+
+
+def _handles(case: Case) -> tuple[Any, list[c_void_p]]:
+    """The queue, and the buffers. The benchmark's arrays start where their buffers do."""
+    arrays = [array.to_pyopencl() for array in (*case.inputs, case.out)]
+    return arrays[0].queue, [c_void_p(array.data.int_ptr) for array in arrays]
+
+
+def _check(peer: str, status: int) -> None:
+    if status:
+        raise DeviceError(f"{peer} failed with status {status}")
+
+
+def clblast(case: Case) -> Peers:
+    spec, library = case.spec, _library("libclblast.so.1")
+    if library is None or spec.dtype not in (float32, float64) or spec.batch > 1:
+        return
+    function, scalar = (library.CLBlastSgemm, c_float) if spec.dtype == float32 else (library.CLBlastDgemm, c_double)
+    queue, buffers = _handles(case)
+    a, b, c = (
+        (buffer, c_size_t(0), c_size_t(array.shape[-1]))
+        for buffer, array in zip(buffers, (*case.inputs, case.out), strict=True)
+    )
+    shape = _ROW_MAJOR, *(_TRANSPOSES[spec.transposed(name)] for name in "ab"), *map(c_size_t, spec.shape)
+    handle = c_void_p(queue.int_ptr)
+    yield "CLBlast", lambda: _check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None))
+
+
+def clfft(case: Case) -> Peers:
+    if (library := _library("libclFFT.so.2")) is None:
+        return
+    queue, (source, target) = _handles(case)
+    handle, plan, length = c_void_p(queue.int_ptr), c_size_t(), c_size_t(case.out.shape[-1])
+    _check("clFFT", library.clfftSetup(None))
+    _check("clFFT", library.clfftCreateDefaultPlan(byref(plan), c_void_p(queue.context.int_ptr), 1, byref(length)))
+    weakref.finalize(case, library.clfftDestroyPlan, byref(plan))
+    library.clfftSetPlanPrecision(plan, _SINGLE if case.out.dtype == complex64 else _DOUBLE)
+    library.clfftSetResultLocation(plan, _OUT_OF_PLACE)
+    library.clfftSetPlanBatchSize(plan, c_size_t(case.out.size // length.value))
+    library.clfftSetPlanDistance(plan, length, length)
+    arguments = plan, _FORWARD, 1, byref(handle), 0, None, None, byref(source), byref(target), None
+    yield "clFFT", lambda: _check("clFFT", library.clfftEnqueueTransform(*arguments))

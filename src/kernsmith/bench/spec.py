@@ -1,0 +1,113 @@
+"""A problem as the command line spells it: OP SHAPE [--dtype T] [--batch N] [name=value ...]."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import blas, fft, linalg
+from ..core.dtypes import FLOATS, DType, complex64, float32
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "gemm": blas.gemm,
+    "matmul": linalg.matmul,
+    "fft": fft.fft,
+    "ifft": fft.ifft,
+    "copy": linalg.copy,
+    "transpose": linalg.transpose,
+}
+_ARRAYS = {"a", "b", "c", "x", "src", "out"}
+
+
+@dataclass(frozen=True)
+class Spec:
+    op: str
+    shape: tuple[int, ...]
+    """For a product, m, n and k."""
+    dtype: DType
+    batch: int = 1
+    options: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def parse(words: Sequence[str], dtype: str | None = None, batch: int = 1) -> "Spec":
+        """A name that the operation does not take is a tuning parameter."""
+        op, *rest = (word.strip() for word in words)
+        if (op := op.lower()) not in _OPERATIONS:
+            raise ValueError(f"unknown operation {op!r}; choose one of {', '.join(_OPERATIONS)}")
+        if not rest or not isinstance(shape := _value(rest[0] + ","), tuple) or 0 in shape or min(shape) < 0:
+            raise ValueError(f"after {op} comes a shape of positive sizes, such as 1024 or 512x512x64")
+        if op in ("gemm", "matmul") and len(shape) != 3:
+            raise ValueError(f"the shape of {op} is m x n x k, such as 512x512x64, not {rest[0]}")
+        if batch < 1:
+            raise ValueError(f"the batch must be at least 1, not {batch}")
+        types = {each.name: each for each in FLOATS}
+        if dtype is not None and dtype.lower() not in types:
+            raise ValueError(f"unknown type {dtype!r}; choose one of {', '.join(types)}")
+        chosen = types[dtype.lower()] if dtype else complex64 if op.endswith("fft") else float32
+        spec, known = Spec(op, shape, chosen, batch), inspect.signature(_OPERATIONS[op]).parameters.keys() - _ARRAYS
+        for word in rest[1:]:
+            name, equals, text = word.partition("=")
+            if not (name and equals and text):
+                raise ValueError(f"expected name=value, not {word!r}")
+            if name.lower() in known:
+                spec.options[name.lower()] = _value(text)
+            else:
+                spec.config[name] = _value(text)
+        return spec
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return _OPERATIONS[self.op]
+
+    @property
+    def family(self) -> str:
+        return {"matmul": "gemm", "ifft": "fft", "transpose": "copy"}.get(self.op, self.op)
+
+    @property
+    def output_name(self) -> str:
+        return "c" if self.op == "gemm" else "out"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The options of the call. A batch of transpositions keeps its first axis."""
+        if self.op != "transpose" or self.batch == 1:
+            return self.options
+        axes = self.options.get("axes", range(len(self.shape) - 1, -1, -1))
+        return {"axes": (0, *(axis + (axis >= 0) for axis in axes))}
+
+    def transposed(self, operand: str) -> str:
+        """"N", "T" or "C", for a product's "a" or "b"."""
+        return str(self.options.get(f"trans{operand}", "N")).upper()
+
+    @property
+    def input_shapes(self) -> list[tuple[int, ...]]:
+        """A batch is one more leading axis."""
+        batch = (self.batch,) * (self.batch > 1)
+        if self.family != "gemm":
+            return [batch + self.shape]
+        m, n, k = self.shape
+        return [batch + shape[:: 1 if self.transposed(name) == "N" else -1] for name, shape in (("a", (m, k)), ("b", (k, n)))]
+
+    def __str__(self) -> str:
+        batch = [f"--batch {self.batch}"] * (self.batch > 1)
+        return " ".join([self.op, _spelled(self.shape), f"--dtype {self.dtype}", *batch, spell_settings(self.options | self.config)]).strip()
+
+
+def spell_settings(settings: dict[str, Any]) -> str:
+    return " ".join(f"{name}={_spelled(value)}" for name, value in settings.items() if value != ())
+
+
+def _value(text: str) -> Any:
+    for number in (int, float, complex):
+        with suppress(ValueError):
+            return number(text)
+    with suppress(ValueError):
+        return tuple(int(part) for part in re.split("[x,\N{MULTIPLICATION SIGN}]", text.lower().removesuffix(",")))
+    return text.lower()
+
+
+def _spelled(value: Any) -> str:
+    return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -1,0 +1,74 @@
+"""Named sets of problems, sized for the device."""
+
+from collections.abc import Callable, Iterable
+from math import isqrt
+
+from ..core.dtypes import DType, bfloat16, complex64, complex128, float16, float32, float64
+from ..core.integers import floor_power_of_two, prime_factors
+from ..kernels.fft.config import LARGEST_PRIME
+from ..runtime import Device
+from .spec import Spec
+
+SMOOTH_LENGTHS = tuple(n for n in range(2, 4097) if prime_factors(n)[-1] <= LARGEST_PRIME)
+
+
+def array_bytes(device: Device) -> int:
+    """Large enough that no cache holds an input and an output."""
+    return min((128 if device.limits.is_cpu else 256) << 20, floor_power_of_two(device.memory // 16))
+
+
+def _side(device: Device) -> int:
+    return 1024 if device.limits.is_cpu else 4096 if device.limits.compute_units >= 32 else 2048
+
+
+def _transforms(device: Device, lengths: Iterable[int], dtype: DType) -> list[Spec]:
+    return [Spec("fft", (n,), dtype, array_bytes(device) // dtype.itemsize // n) for n in lengths]
+
+
+def _square(device: Device, dtype: DType) -> int:
+    return isqrt(array_bytes(device) // dtype.itemsize) // 256 * 256
+
+
+def quick(device: Device) -> list[Spec]:
+    side, square = _side(device), _square(device, float32)
+    return [
+        Spec("copy", (square, square), float32),
+        Spec("transpose", (square, square), float32),
+        Spec("matmul", (side, side, side), float32),
+        *_transforms(device, (256, 1001, 4096), complex64),
+    ]
+
+
+def copies(device: Device) -> list[Spec]:
+    specs = []
+    for dtype in _usable(device, float32, float16, float64):
+        square = _square(device, dtype)
+        specs += [Spec(op, (n, n), dtype) for op in ("copy", "transpose") for n in (square, square - 1)]
+    count = array_bytes(device) // 4
+    shapes = [(count // 3, 3), (3, count // 3), (count // 1000, 1000)]
+    specs += [Spec("transpose", shape, float32) for shape in shapes]
+    specs += [Spec("transpose", (n, n), float32, count // n**2) for n in (4, 20, 100)]
+    orders = [(1, 0, 2), (2, 0, 1), (2, 1, 0)]
+    return specs + [Spec("transpose", (count // 60000, 200, 300), float32, options={"axes": axes}) for axes in orders]
+
+
+def products(device: Device) -> list[Spec]:
+    n = _side(device)
+    specs = [Spec("gemm", (n, n, n), float32, options={"transa": a, "transb": b}) for a in "NT" for b in "NT"]
+    shapes = [(n - 1, n + 1, n - 3), (n // 4,) * 3, (n // 16,) * 3, (64, 64, 64 * n), (4 * n, 32, n), (2 * n, 2 * n, 64)]
+    specs += [Spec("matmul", shape, float32) for shape in shapes]
+    specs += [Spec("matmul", (side,) * 3, float32, n * n // side**2) for side in (8, 64)]
+    types = _usable(device, float64, complex64, complex128, float16, bfloat16)
+    return specs + [Spec("matmul", (n, n, n), dtype) for dtype in types]
+
+
+def lengths(device: Device) -> list[Spec]:
+    types = _usable(device, complex64, complex128)
+    return [spec for dtype in types for spec in _transforms(device, SMOOTH_LENGTHS, dtype)]
+
+
+def _usable(device: Device, *dtypes: DType) -> list[DType]:
+    return [dtype for dtype in dtypes if device.limits.fp64 or dtype not in (float64, complex128)]
+
+
+SUITES: dict[str, Callable[[Device], list[Spec]]] = {"quick": quick, "copy": copies, "gemm": products, "fft": lengths}

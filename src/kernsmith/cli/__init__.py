@@ -1,0 +1,5 @@
+"""The `kernsmith` command."""
+
+from .commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,175 @@
+"""How CUDA C and OpenCL C spell the few things in which they differ. Neither needs a header."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from ..core.dtypes import DType, bfloat16, float16, float32, float64
+from ..core.layout import ALIGNMENT
+from ..core.limits import Limits
+
+Space: TypeAlias = Literal["global", "shared", "private"]
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_FLOATS = {float16: "ushort", bfloat16: "ushort", float32: "float", float64: "double"}
+
+
+class Dialect(ABC):
+    thread: ClassVar[str]
+    group: ClassVar[str]
+    barriers: ClassVar[dict[Space, str]]
+    multiply_high: ClassVar[str]
+    restrict: ClassVar[str]
+    spaces: ClassVar[dict[Space, str]]
+    conversions: ClassVar[dict[str, str]]
+    """Definitions of from_float16, to_float16, from_bfloat16 and to_bfloat16. Halves travel as their bits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.definitions: dict[str, None] = {}
+        """What the kernel has needed so far, in order."""
+
+    def type(self, dtype: DType, lanes: int = 1) -> str:
+        """The name of a real or integer type, or of a vector of it."""
+        return _FLOATS.get(dtype) or ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
+
+    def conversion(self, direction: Literal["from", "to"], dtype: DType) -> str:
+        name = f"{direction}_{dtype.name}"
+        self.definitions[self.conversions[name]] = None
+        return name
+
+    def most_lanes(self, dtype: DType) -> int:
+        """Of one memory access."""
+        return 16 if self.limits.is_cpu else ALIGNMENT // dtype.itemsize
+
+    def load(self, pointer: str, space: Space, dtype: DType, lanes: int) -> str:
+        return f"*({self.spaces[space]}const {self.type(dtype, lanes)}*)({pointer})"
+
+    def store(self, pointer: str, space: Space, dtype: DType, lanes: int, value: str) -> str:
+        return f"*({self.spaces[space]}{self.type(dtype, lanes)}*)({pointer}) = {value}"
+
+    @abstractmethod
+    def vector(self, dtype: DType, parts: Sequence[str]) -> str: ...
+
+    @abstractmethod
+    def header(self, name: str, threads: int, residents: int) -> str: ...
+
+    @abstractmethod
+    def buffer(self, pointer_type: str, name: str, is_table: bool) -> tuple[list[str], list[str]]:
+        """The parameters that carry a buffer, and the statements that turn them into a pointer."""
+
+    @abstractmethod
+    def shared(self, nbytes: int) -> str:
+        """Declare `shared`, the bytes from which a group's arrays are cut."""
+
+
+class Cuda(Dialect):
+    thread = "threadIdx.x"
+    group = "blockIdx.x"
+    barriers: ClassVar = {"shared": "__syncthreads()", "global": "__syncthreads()"}
+    multiply_high = "__umulhi"
+    restrict = "__restrict__"
+    spaces: ClassVar = {"global": "", "shared": "", "private": ""}
+    conversions: ClassVar = {
+        "from_float16": "__device__ float from_float16(ushort h) "
+        '{ float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h)); return f; }',
+        "to_float16": "__device__ ushort to_float16(float f) "
+        '{ ushort h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h; }',
+        "from_bfloat16": "__device__ float from_bfloat16(ushort h) { return __uint_as_float((uint)h << 16); }",
+        "to_bfloat16": "__device__ ushort to_bfloat16(float f) { uint u = __float_as_uint(f); "
+        "return f != f ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16; }",
+    }
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self.definitions["typedef unsigned int uint;"] = None
+
+    def type(self, dtype: DType, lanes: int = 1) -> str:
+        name = super().type(dtype)
+        if name.endswith("long"):  # C's own long is 32 bits wide on Windows, and its char may be unsigned
+            self.definitions[f"typedef {'un' * (name != 'long')}signed long long {name}64;"] = None
+            name += "64"
+        elif name == "char":
+            self.definitions["typedef signed char schar;"] = None
+            name = "schar"
+        elif name.startswith("u"):
+            self.definitions[f"typedef unsigned {name[1:]} {name};"] = None
+        if lanes == 1:
+            return name
+        members = ", ".join(f"s{lane:x}" for lane in range(lanes))
+        definition = f"struct alignas({lanes * dtype.itemsize}) {name}_x{lanes} {{ {name} {members}; }};"
+        self.definitions[definition] = None
+        return f"{name}_x{lanes}"
+
+    def vector(self, dtype: DType, parts: Sequence[str]) -> str:
+        return f"{self.type(dtype, len(parts))}{{{', '.join(parts)}}}"
+
+    def header(self, name: str, threads: int, residents: int) -> str:
+        bounds = f"{threads}, {residents}" if residents else threads
+        return f'extern "C" __global__ __launch_bounds__({bounds}) void {name}'
+
+    def buffer(self, pointer_type: str, name: str, is_table: bool) -> tuple[list[str], list[str]]:
+        return [f"{pointer_type} {name}"], []
+
+    def shared(self, nbytes: int) -> str:
+        return f"extern __shared__ __align__({ALIGNMENT}) char shared[];"
+
+
+class OpenCL(Dialect):
+    thread = "get_local_id(0)"
+    group = "get_group_id(0)"
+    barriers: ClassVar = {
+        "shared": "barrier(CLK_LOCAL_MEM_FENCE)",
+        "global": "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    }
+    multiply_high = "mul_hi"
+    restrict = "restrict"
+    spaces: ClassVar = {"global": "__global ", "shared": "__local ", "private": "__private "}
+    conversions: ClassVar = {
+        "from_float16": "float from_float16(ushort h) { return vload_half(0, (const half*)&h); }",
+        "to_float16": "ushort to_float16(float f) { ushort h; vstore_half_rte(f, 0, (half*)&h); return h; }",
+        "from_bfloat16": "float from_bfloat16(ushort h) { return as_float((uint)h << 16); }",
+        "to_bfloat16": "ushort to_bfloat16(float f) { uint u = as_uint(f); "
+        "return f != f ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16; }",
+    }
+
+    def type(self, dtype: DType, lanes: int = 1) -> str:
+        if dtype == float64:
+            self.definitions["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] = None
+        return super().type(dtype) + (str(lanes) if lanes > 1 else "")
+
+    # vloadn asks for no alignment and costs a CPU nothing, but GPU compilers take it apart.
+    def load(self, pointer: str, space: Space, dtype: DType, lanes: int) -> str:
+        if self.limits.is_cpu and lanes > 1:
+            return f"vload{lanes}(0, {pointer})"
+        return super().load(pointer, space, dtype, lanes)
+
+    def store(self, pointer: str, space: Space, dtype: DType, lanes: int, value: str) -> str:
+        if self.limits.is_cpu and lanes > 1:
+            return f"vstore{lanes}({value}, 0, {pointer})"
+        return super().store(pointer, space, dtype, lanes, value)
+
+    def vector(self, dtype: DType, parts: Sequence[str]) -> str:
+        return f"({self.type(dtype, len(parts))})({', '.join(parts)})"
+
+    def header(self, name: str, threads: int, residents: int) -> str:
+        # The hint says that the kernel is vectorised already, so that a CPU runtime does not try again.
+        hint = ", vec_type_hint(float16)" if self.limits.is_cpu else ""
+        return f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1){hint})) void {name}"
+
+    def buffer(self, pointer_type: str, name: str, is_table: bool) -> tuple[list[str], list[str]]:
+        if is_table:
+            return [f"{pointer_type} {name}"], []
+        plain = pointer_type.removesuffix(self.restrict).strip()
+        start = f"{plain} {name} = ({plain})((__global char*){name}_buffer + {name}_offset);"
+        return [f"{pointer_type} {name}_buffer", f"{self.type(np.dtype('i8'))} {name}_offset"], [start]
+
+    def shared(self, nbytes: int) -> str:
+        alignment = max(ALIGNMENT, self.limits.simd_bytes)
+        return f"__local char shared[{nbytes}] __attribute__((aligned({alignment})));"
+
+
+def dialect_for(limits: Limits) -> Dialect:
+    return Cuda(limits) if limits.backend == "cuda" else OpenCL(limits)

@@ -1,0 +1,115 @@
+"""Integers and conditions on the device. They are pure expressions, printed where they are used."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from .listing import Symbol
+
+_INT_LIMIT = 1 << 31
+
+
+class Condition(Symbol):
+    pass
+
+
+class Int(Symbol):
+    """An integer. With a `limit` it lies in range(limit), which folds needless guards and divisions away."""
+
+    def __init__(self, code: str, limit: int | None = None) -> None:
+        super().__init__(code)
+        self.limit = limit
+
+    @property
+    def type(self) -> str:
+        return "index" if self.limit is None else "int"
+
+    def __add__(self, other: Index) -> Index:
+        if isinstance(other, int) and other == 0:
+            return self
+        ours, theirs = self.limit, _limit(other)
+        return self._combine("+", other, ours and theirs and ours + theirs - 1)
+
+    def __mul__(self, other: Index) -> Index:
+        if isinstance(other, int) and other in (0, 1):
+            return self if other else 0
+        ours, theirs = self.limit, _limit(other)
+        return self._combine("*", other, ours and theirs and (ours - 1) * (theirs - 1) + 1)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Index) -> Index:
+        return self if isinstance(other, int) and other == 0 else Int(f"({self} - {other})")
+
+    def __rsub__(self, other: int) -> Index:
+        return Int(f"({other} - {self})")
+
+    # Neither side of a division may be negative, which lets it be the cheaper unsigned one.
+    def __floordiv__(self, other: Index) -> Index:
+        if isinstance(other, int) and other == 1:
+            return self
+        if (self < other) is True:
+            return 0
+        limit = (self.limit - 1) // other + 1 if self.limit and isinstance(other, int) else None
+        return Int(f"({self.type})((u{self.type}){self} / {other})", limit)
+
+    def __mod__(self, other: Index) -> Index:
+        if isinstance(other, int) and other == 1:
+            return 0
+        if (self < other) is True:
+            return self
+        result = Int("", other if isinstance(other, int) and other < _INT_LIMIT else None)
+        return Int(f"({result.type})((u{self.type}){self} % {other})", result.limit)
+
+    def __rfloordiv__(self, other: int) -> Index:
+        return Int(f"({other} / {self})") if other else 0
+
+    def __rmod__(self, other: int) -> Index:
+        return Int(f"({other} % {self})") if other else 0
+
+    def __lt__(self, other: Index) -> Truth:
+        if self.limit and isinstance(other, int) and self.limit <= other:
+            return True
+        return Condition(f"{self} < {other}")
+
+    def __le__(self, other: Index) -> Truth:
+        return self < other + 1 if isinstance(other, int) else Condition(f"{self} <= {other}")
+
+    def __gt__(self, other: Index) -> Truth:
+        return Condition(f"{self} > {other}")
+
+    def __ge__(self, other: Index) -> Truth:
+        return Condition(f"{self} >= {other}")
+
+    def _combine(self, operator: str, other: Index, limit: int | None) -> Int:
+        if limit and limit >= _INT_LIMIT:
+            return Int(f"((index){self} {operator} {other})")
+        return Int(f"({self} {operator} {other})", limit)
+
+
+Index: TypeAlias = int | Int
+Truth: TypeAlias = bool | Condition
+
+
+def _limit(index: Index) -> int | None:
+    if isinstance(index, Int):
+        return index.limit
+    return index + 1 if index >= 0 else None
+
+
+def both(*truths: Truth) -> Truth:
+    if any(truth is False for truth in truths):
+        return False
+    unknown = [truth.code for truth in truths if isinstance(truth, Condition)]
+    return Condition(" && ".join(unknown)) if unknown else True
+
+
+def choose(truth: Truth, yes: Index, no: Index) -> Index:
+    if isinstance(truth, bool):
+        return yes if truth else no
+    return Int(f"({truth} ? {yes} : {no})")
+
+
+def least(first: Index, second: Index) -> Index:
+    return choose(first < second, first, second)

@@ -1,0 +1,100 @@
+"""Loads and stores. Complex, half, conjugated and negated storage is handled here, once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.dtypes import HALVES, DType, arithmetic, float32, is_complex, real_part
+from .dialects import Space
+from .indices import Index
+from .listing import current
+from .values import Complex, Number, Real, Value, cast, define, from_parts, lane, parts, spell, spell_vector
+
+_BITS = np.dtype("u2")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A pointer to elements of `dtype`. Halves are read as float32, and rounded when stored."""
+
+    name: str
+    dtype: DType
+    space: Space = "global"
+    constant: bool = False
+    """Nothing writes these elements while the kernel runs, through this pointer or another."""
+    conj: bool = False
+    neg: bool = False
+    unaligned: bool = False
+    """Complex elements are aligned only as their parts are."""
+
+    @property
+    def type(self) -> str:
+        dialect = current().dialect
+        return f"{dialect.spaces[self.space]}{'const ' * self.constant}{dialect.type(real_part(self.dtype))}*"
+
+    def at(self, index: Index) -> Memory:
+        """The pointer to an element. Accesses at constant distances from it then need no arithmetic."""
+        if isinstance(index, int) and index == 0:
+            return self
+        name = current().define(self.type, self._pointer(index), self.name.split("_")[0])
+        return Memory(name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned)
+
+    def __getitem__(self, index: Index) -> Number:
+        return self.load(index, 1)[0]
+
+    def __setitem__(self, index: Index, number: Number) -> None:
+        self.store(index, [number])
+
+    def load(self, index: Index, count: int) -> list[Number]:
+        """Consecutive elements, a power of two of them. On a GPU they must be aligned as a whole."""
+        return self.decode(self.fetch(index, count))
+
+    def fetch(self, index: Index, count: int) -> list[Real]:
+        """The first half of `load`: the stored parts, untouched, so that nothing waits for them yet."""
+        dialect, real, lanes = current().dialect, real_part(self.dtype), self._lanes(count)
+        reals: list[Real] = []
+        for start in range(0, count * self._parts, lanes):
+            vector = define(dialect.load(self._pointer(index, start), self.space, real, lanes), real, lanes)
+            reals += [lane(vector, which) for which in range(lanes)]
+        return reals
+
+    def decode(self, reals: Sequence[Any]) -> list[Number]:
+        """The second half."""
+        size = self._parts
+        if self.dtype in HALVES:
+            convert = current().dialect.conversion("from", self.dtype)
+            reals = [define(f"{convert}({bits})", float32) for bits in reals]
+        return [self._signed(from_parts(reals[start : start + size])) for start in range(0, len(reals), size)]
+
+    def store(self, index: Index, numbers: Sequence[Number]) -> None:
+        """The counterpart of `load`."""
+        listing, real, lanes = current(), real_part(self.dtype), self._lanes(len(numbers))
+        dialect, computed = listing.dialect, arithmetic(self.dtype)
+        reals = [part for number in numbers for part in parts(self._signed(cast(number, computed)))]
+        if real in HALVES:
+            convert = dialect.conversion("to", real)
+            reals = [Value(f"{convert}({spell(part, float32)})", _BITS) for part in reals]
+        for start in range(0, len(reals), lanes):
+            vector = spell_vector(reals[start : start + lanes], real)
+            listing.line(dialect.store(self._pointer(index, start), self.space, real, lanes, vector) + ";")
+
+    @property
+    def _parts(self) -> int:
+        return 2 if is_complex(self.dtype) else 1
+
+    def _lanes(self, count: int) -> int:
+        most = 1 if self.unaligned else current().dialect.most_lanes(real_part(self.dtype))
+        return min(count * self._parts, most)
+
+    def _pointer(self, index: Index, part: int = 0) -> str:
+        offset = index * self._parts + part
+        return self.name if isinstance(offset, int) and offset == 0 else f"{self.name} + {offset}"
+
+    def _signed(self, number: Number) -> Number:
+        if self.conj and isinstance(number, Complex):
+            number = number.conj()
+        return -number if self.neg else number

@@ -1,0 +1,1 @@
+"""Types, layouts, device limits and errors: plain values that need no device."""

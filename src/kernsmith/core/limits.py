@@ -1,0 +1,40 @@
+"""What a device allows. Kernels are generated from this alone, so generation needs no device."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .dtypes import DType, float64, real_part
+from .errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Limits:
+    backend: Literal["cuda", "opencl"]
+    architecture: str
+    compute_units: int
+    max_threads: int
+    """Work-items in a group."""
+    shared_bytes: int
+    """Local (shared) memory of a group."""
+    fp64: bool = True
+    simd_bytes: int = 0
+    """Width of a CPU's vector registers. 0 on a GPU, where the work-items are the lanes."""
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.simd_bytes > 0
+
+    @property
+    def is_hopper(self) -> bool:
+        return self.architecture == "sm_90"
+
+    def lanes(self, dtype: DType) -> int:
+        """How many values of `dtype` one instruction of a work-item computes; complex parts lie apart."""
+        return max(1, min(16, self.simd_bytes // real_part(dtype).itemsize))
+
+    def require(self, dtype: DType) -> None:
+        if not self.fp64 and real_part(dtype) == float64:
+            raise DeviceError(
+                f"{dtype} needs double precision, which this device lacks; "
+                "convert the data to single precision or choose another device"
+            )

@@ -1,0 +1,37 @@
+"""A cache for things that are costly to make and must not pile up."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from threading import RLock
+from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
+    """Holds the last `count` values asked for, and finds any other that is still in use elsewhere."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._alive: WeakValueDictionary[Hashable, T] = WeakValueDictionary()
+        self._held: OrderedDict[Hashable, T] = OrderedDict()
+        self._lock = RLock()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._alive
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        value = self._alive.get(key)
+        if value is None:
+            value = make()  # outside the lock: two threads may both make it, and one result serves both
+        with self._lock:
+            self._held[key] = value = self._alive.setdefault(key, value)
+            self._held.move_to_end(key)
+            if len(self._held) > self._count:
+                self._held.popitem(last=False)
+        return value
+
+    def values(self) -> list[T]:
+        with self._lock:
+            return list(self._alive.values())

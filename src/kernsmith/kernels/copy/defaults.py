@@ -1,0 +1,41 @@
+"""Untuned configs for copies."""
+
+from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
+from ...core.layout import ALIGNMENT, Layout
+from ...core.limits import Limits
+from ..views import vector_width
+from .config import CopyConfig
+
+_SHORTEST_TILED = 12
+"""Along a shorter axis, the caches merge scattered accesses as well as a tile would."""
+
+
+def for_lines(source: Layout, target: Layout, limits: Limits) -> CopyConfig:
+    itemsize = max(source.dtype.itemsize, target.dtype.itemsize)
+    extent = target.shape[-1]
+    lines = target.size // extent
+    widest = min(16, max(limits.simd_bytes, ALIGNMENT) // itemsize, floor_power_of_two(extent))
+    width = max(vector_width(source, widest, limits), vector_width(target, widest, limits))
+    threads = min(256, floor_power_of_two(limits.max_threads))
+    dim_x = min(threads, ceil_power_of_two(ceil_div(extent, width)))
+    while dim_x > 32 and -ceil_div(extent, width) % dim_x > extent / width / 8 and lines > 1:
+        dim_x //= 2  # so that the last group of a line is not mostly idle
+    dim_y = min(threads // dim_x, ceil_power_of_two(lines))
+    narrowest = width * min(source.dtype.itemsize, target.dtype.itemsize)
+    work = 1 if limits.is_cpu else max(1, min(8, ALIGNMENT // narrowest))
+    return CopyConfig(dim_x, dim_y, width, work if target.ndim == 1 else min(work, ceil_div(lines, dim_y)))
+
+
+def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | None:
+    """For layouts whose last two axes are the source's fastest and the target's, if tiles pay."""
+    height, extent = target.shape[-2:]
+    if min(height, extent) < _SHORTEST_TILED:
+        return None
+    itemsize = target.dtype.itemsize
+    side = 64 if itemsize <= 4 else 32
+    size_x, size_y = min(side, ceil_power_of_two(extent)), min(side, ceil_power_of_two(height))
+    while size_x * (size_y + 1) * itemsize > limits.shared_bytes:
+        size_x //= 2
+    width = min(8, max(limits.simd_bytes, ALIGNMENT) // itemsize)
+    threads = 1 if limits.is_cpu else min(256, floor_power_of_two(limits.max_threads), size_x * size_y // 4)
+    return CopyConfig(threads, 1, width, 1, size_x, size_y)

@@ -1,0 +1,124 @@
+"""A copy as a problem: its normal form, constraints and steps."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import gcd, prod
+
+import numpy as np
+
+from ...codegen import Divisor, Size, Step
+from ...core.dtypes import HostArray
+from ...core.integers import ceil_div
+from ...core.layout import Layout, coalesce
+from ...core.limits import Limits
+from ..family import VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
+from ..views import Grid, View, vector_width
+from . import defaults
+from .config import CopyConfig
+from .kernels import Extent, copy_lines, transpose_tile
+
+
+@dataclass(frozen=True)
+class Copy(Problem[CopyConfig]):
+    """target = source. The last axis is the target's fastest; the source's is that or the one before."""
+
+    source: Layout
+    target: Layout
+
+    family = "copy"
+
+    @staticmethod
+    def of(source: Layout, target: Layout) -> "Copy":
+        """The shapes are equal, except that the target's last axis may be longer, and is then zero padded."""
+        source, target = coalesce([source, target], keep=int(source.shape != target.shape))
+        if target.ndim == 0:
+            source, target = source.insert_axis(0), target.insert_axis(0)
+        order = list(range(target.ndim))
+        fastest = min(reversed(order), key=lambda axis: abs(source.strides[axis]) or float("inf"))
+        if fastest != order[-1]:
+            order.insert(-1, order.pop(fastest))
+        source, target = source.permute(order), target.permute(order)
+        same = (source.dtype, source.conj, source.neg) == (target.dtype, target.conj, target.neg)
+        if same and source.dtype.itemsize <= min(8, source.alignment, target.alignment):
+            bits = np.dtype(f"u{source.dtype.itemsize}")  # one kernel a size, and NaNs keep their payloads
+            source, target = (replace(each, dtype=bits, conj=False, neg=False) for each in (source, target))
+        return Copy(source, target)
+
+    @property
+    def transposes(self) -> bool:
+        return self.source.ndim > 1 and 0 < abs(self.source.strides[-2]) < abs(self.source.strides[-1])
+
+    @property
+    def key(self) -> str:
+        form = "transposed" if self.transposes else "lines" if self.source.strides[-1] == 1 else "strided"
+        *lines, extent = self.target.shape
+        types = f"{self.source.dtype} to {self.target.dtype}"
+        alignments = (gcd(each.alignment, *each.byte_strides[:-1]) for each in (self.source, self.target))
+        return f"{types} {form} {bucket(prod(lines))}x{bucket(extent)} aligned {tuple(alignments)}"
+
+    @property
+    def flops(self) -> float:
+        return 0
+
+    @property
+    def traffic(self) -> int:
+        return self.source.distinct().nbytes + self.target.nbytes
+
+    def propose(self, limits: Limits, given: Settings) -> CopyConfig:
+        # A whole CLBlast config asks for CLBlast's kernel, which has no tiles.
+        clblast = given.keys() == {"COPY_DIMX", "COPY_DIMY", "COPY_VW", "COPY_WPT"}
+        tiled = self.transposes and not clblast and defaults.for_tiles(self.source, self.target, limits)
+        return (tiled or defaults.for_lines(self.source, self.target, limits)).updated(given)
+
+    def constrain(self, config: CopyConfig, limits: Limits) -> None:
+        config.require_within(range(1, limits.max_threads + 1), "COPY_DIMX", "COPY_DIMY")
+        config.require_within(VECTOR_WIDTHS, "COPY_VW")
+        config.require_within(range(1, 17), "COPY_WPT")
+        tile_x, tile_y = config.TILE_X, config.TILE_Y
+        if tile_x or tile_y:
+            config.require(self.transposes, "TILE_X and TILE_Y are 0 unless the copy transposes")
+            config.require_within(range(1, 1025), "TILE_X", "TILE_Y")
+            config.require(gcd(tile_x, tile_y) % config.COPY_VW == 0, "COPY_VW divides TILE_X and TILE_Y")
+        config.require_fit(config.threads, tile_x * (tile_y + 1) * self.target.dtype.itemsize, limits)
+
+    def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
+        tiles = (0, 16, 32, 64, 128) if self.transposes else (0,)
+        return {
+            "COPY_DIMX": (1, 8, 16, 32, 64, 128, 256, 512),
+            "COPY_DIMY": (1, 2, 4, 8, 16, 32),
+            "COPY_VW": VECTOR_WIDTHS,
+            "COPY_WPT": (1, 2, 4, 8),
+            "TILE_X": tiles,
+            "TILE_Y": tiles,
+        }
+
+    def in_place(self, config: CopyConfig) -> bool:
+        return True
+
+    def lower(self, config: CopyConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
+        *outer, length = self.target.shape
+        whole = Size("extent", length)
+        extent = Extent(whole if self.source.shape[-1] == length else Size("filled", self.source.shape[-1]), whole)
+
+        def view(name: str, layout: Layout) -> View:
+            return View.of(name, layout, vector_width(layout, config.COPY_VW, limits))
+
+        target = view("target", self.target)
+        if config.TILE_X:
+            *batch, height = outer
+            source = view("source", self.source.move_last(-2))
+            across, down = ceil_div(length, config.TILE_X), ceil_div(height, config.TILE_Y)
+            tiles = Divisor.of("across", across), Divisor.of("down", down)
+            arguments = source, target, Grid.of("batch", batch), tiles, Size("height", height), extent, config
+            yield Step(transpose_tile, arguments, prod(batch) * down * across, config.threads)
+            return
+        across = ceil_div(length, config.COPY_DIMX * config.COPY_VW)
+        lines, across = (prod(outer), across) if outer else (across, 1)
+        groups = ceil_div(lines, config.COPY_DIMY * config.COPY_WPT) * across
+        shape = Grid.of("lines", outer), Divisor.of("across", across), extent
+        yield Step(copy_lines, (view("source", self.source), target, *shape, config), groups, config.threads)
+
+    def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
+        expected = np.zeros(self.target.shape, self.target.dtype)
+        expected[..., : self.source.shape[-1]] = read(self.source)
+        return lambda result: 0.0 if np.array_equal(result, expected) else float("inf")

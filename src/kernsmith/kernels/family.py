@@ -1,0 +1,134 @@
+"""What a kernel family supplies. Plans, the tuner and the benchmark know nothing else about it."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+from ..codegen import Step
+from ..core.dtypes import DType, HostArray
+from ..core.errors import ConfigError
+from ..core.integers import round_up
+from ..core.layout import SCRATCH, Layout
+from ..core.limits import Limits
+
+Setting: TypeAlias = int | tuple[int, ...]
+Settings: TypeAlias = Mapping[str, Setting]
+
+Judge: TypeAlias = Callable[[HostArray], float]
+"""Gives a result's error as a share of the error allowed: right results score 1 or less, and NaN is wrong."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """A family's tunable choices. Each field is a whole number, or a tuple of them."""
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        return asdict(self)
+
+    def updated(self, settings: Mapping[str, Any]) -> Self:
+        known, changes = self.settings, dict[str, Any]()
+        for name, value in settings.items():
+            if name not in known:
+                raise ConfigError(f"unknown parameter {name}; this kernel takes {', '.join(known)}")
+            several = isinstance(known[name], tuple)
+            try:
+                numbers = tuple(map(operator.index, value if several and hasattr(value, "__iter__") else [value]))
+            except TypeError:
+                kind = "a sequence of whole numbers" if several else "a whole number"
+                raise ConfigError(f"{name} must be {kind}, not {value!r}") from None
+            changes[name] = numbers if several else numbers[0]
+        return replace(self, **changes)
+
+    def require(self, holds: bool, constraint: str) -> None:
+        if not holds:
+            raise ConfigError(f"the config breaks the constraint: {constraint} ({self.settings})")
+
+    def require_within(self, allowed: Sequence[int], *names: str) -> None:
+        wording = f"from {allowed[0]} to {allowed[-1]}" if isinstance(allowed, range) else f"one of {allowed}"
+        for name in names:
+            self.require(getattr(self, name) in allowed, f"{name} is {wording}")
+
+    def require_fit(self, threads: int, shared_bytes: int, limits: Limits) -> None:
+        self.require(threads <= limits.max_threads, f"{threads} work-items fit the {limits.max_threads} allowed")
+        self.require(
+            shared_bytes <= limits.shared_bytes,
+            f"{shared_bytes} bytes of local memory fit the {limits.shared_bytes} allowed",
+        )
+
+
+C = TypeVar("C", bound=Config)
+
+FLAG = (0, 1)
+VECTOR_WIDTHS = (1, 2, 4, 8, 16)
+
+
+class Arena:
+    """Cuts a call's one scratch allocation into arrays."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+
+    def take(self, dtype: DType, shape: Sequence[int]) -> Layout:
+        layout = Layout.contiguous(dtype, shape, SCRATCH, round_up(self.nbytes, 256))
+        self.nbytes = layout.offset + layout.nbytes
+        return layout
+
+
+class Problem(ABC, Generic[C]):
+    """A frozen, normalised description of some work on the arrays that its layouts point into."""
+
+    family: ClassVar[str]
+    target: Layout
+    """What it writes."""
+
+    @property
+    @abstractmethod
+    def key(self) -> str:
+        """All that changes which config is best. A tuned config serves the problems with its key."""
+
+    @property
+    @abstractmethod
+    def flops(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def traffic(self) -> int:
+        """Bytes, when each input is read once and the output is written once."""
+
+    @abstractmethod
+    def propose(self, limits: Limits, given: Settings) -> C:
+        """The default config, with `given` settings in place of its own and the rest chosen to suit them."""
+
+    @abstractmethod
+    def constrain(self, config: C, limits: Limits) -> None:
+        """Raise a ConfigError that names the constraint, if the config breaks one."""
+
+    @abstractmethod
+    def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
+        """The values worth trying for each parameter. Not every combination is legal."""
+
+    @abstractmethod
+    def lower(self, config: C, limits: Limits, arena: Arena) -> Iterator["Step | Problem[Any]"]:
+        """The launches, and the smaller problems with configs of their own, in the order they run."""
+
+    @abstractmethod
+    def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
+        """Work out the right `target` on the host, from the arrays as they are before the call."""
+
+    def in_place(self, config: C) -> bool:
+        """Whether the output may be the very elements of the input."""
+        return False
+
+    def configure(self, limits: Limits, given: Settings | None = None) -> C:
+        """A legal config. Names in `given` may be in either letter case."""
+        config = self.propose(limits, {str(name).upper(): value for name, value in (given or {}).items()})
+        self.constrain(config, limits)
+        return config
+
+
+def bucket(size: int) -> int:
+    """Sizes that round to the same power of two share their tuning results."""
+    return 1 << (size * 3 // 2).bit_length() >> 1

@@ -1,0 +1,109 @@
+"""Untuned configs for GEMM: a few tiles for each class of device, and a model that picks among them."""
+
+from typing import NamedTuple
+
+from ...core.dtypes import DType, is_complex
+from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
+from ...core.layout import ALIGNMENT
+from ...core.limits import Limits
+from .config import GemmConfig, Side
+
+
+class Sizes(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int
+
+
+class Tile(NamedTuple):
+    m: int
+    n: int
+    depth: int
+    threads_m: int
+    threads_n: int
+    speed: float
+    """Relative to the first of its list, on a large product."""
+
+
+_SMALL = [Tile(32, 32, 16, 8, 8, 0.5), Tile(16, 16, 16, 8, 8, 0.2), Tile(64, 8, 16, 16, 4, 0.2), Tile(8, 64, 16, 4, 16, 0.2)]
+_HOPPER = {
+    4: [Tile(128, 128, 8, 8, 16, 1), Tile(128, 64, 8, 16, 8, 0.9), Tile(64, 64, 16, 8, 16, 0.75), *_SMALL],
+    8: [Tile(128, 64, 8, 16, 8, 1), Tile(64, 64, 8, 8, 16, 0.9), *_SMALL],
+    16: [Tile(64, 64, 8, 8, 16, 1), *_SMALL],
+}
+_OTHER_GPUS = {
+    4: [Tile(128, 64, 8, 16, 8, 1), Tile(64, 64, 16, 16, 16, 0.8), *_SMALL],
+    8: [Tile(64, 64, 8, 16, 16, 1), *_SMALL],
+    16: [Tile(32, 32, 8, 16, 8, 1), Tile(16, 16, 8, 8, 8, 0.5)],
+}
+"""By the bytes of an element. Other GPUs get tiles that need few registers and 16 KB of local memory."""
+
+_BUSY_THREADS = 256
+"""On a compute unit, below which waiting for memory shows."""
+
+
+def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
+    if limits.is_cpu:
+        return _register_tile(sizes, dtype, limits)
+    tiles = (_HOPPER if limits.is_hopper else _OTHER_GPUS)[dtype.itemsize]
+    configs = [(_staged(tile, dtype), tile.speed) for tile in tiles]
+    fitting = [
+        (config, speed)
+        for config, speed in configs
+        if config.threads <= limits.max_threads and config.shared_bytes((dtype.itemsize,) * 2) <= limits.shared_bytes
+    ]
+    if not fitting:
+        return GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
+    return min(fitting, key=lambda pair: _duration(sizes, pair[0], limits) / pair[1])[0]
+
+
+def split_for(sizes: Sizes, config: GemmConfig, limits: Limits) -> int:
+    """Split K where there are too few tiles to occupy the device, and each part is still long."""
+    wanted = limits.compute_units * (1 if limits.is_cpu else ceil_div(2 * _BUSY_THREADS, config.threads))
+    return max(1, min(wanted // _tiles(sizes, config), sizes.k // (4096 if limits.is_cpu else 128)))
+
+
+def packs(side: Side, other_extent: int, reads_well: bool, sizes: Sizes, limits: Limits) -> int:
+    """Packing costs a pass and a launch, which a factor earns back if it is read often enough."""
+    reuse, work = (16, 1 << 19) if limits.is_cpu else (1024, 1 << 31)
+    return int(not reads_well and other_extent >= reuse and sizes.m * sizes.n * sizes.k * sizes.batch >= work)
+
+
+def residents(config: GemmConfig, dtype: DType, limits: Limits) -> int:
+    """As many groups as 64 K registers hold, if each thread gets twice what its sums take."""
+    registers = max(128, config.MWG * config.NWG // config.threads * dtype.itemsize // 2)
+    return max(1, min(8, 65536 // (registers * config.threads))) if limits.backend == "cuda" else 0
+
+
+def _tiles(sizes: Sizes, config: GemmConfig) -> int:
+    return max(1, ceil_div(sizes.m, config.MWG) * ceil_div(sizes.n, config.NWG) * sizes.batch)
+
+
+def _duration(sizes: Sizes, config: GemmConfig, limits: Limits) -> float:
+    """Multiply-adds on the busiest compute unit, with a toll for starting and finishing a tile."""
+    split = split_for(sizes, config, limits)
+    groups = ceil_div(_tiles(sizes, config) * split, limits.compute_units)
+    depth = ceil_div(sizes.k, split * config.KWG) * config.KWG + (64 if split > 1 else 16)
+    return config.MWG * config.NWG * depth * max(groups, (groups * _BUSY_THREADS / config.threads) ** 0.5)
+
+
+def _staged(tile: Tile, dtype: DType) -> GemmConfig:
+    threads, widest = tile.threads_m * tile.threads_n, ALIGNMENT // dtype.itemsize
+
+    def arrange(extent: int, computing: int) -> tuple[int, int]:
+        width = min(widest, extent // computing, extent * tile.depth // threads)
+        return min(threads, extent // width), width
+
+    (loaders_m, width_m), (loaders_n, width_n) = arrange(tile.m, tile.threads_m), arrange(tile.n, tile.threads_n)
+    shape = tile.m, tile.n, tile.depth, tile.depth, tile.threads_m, tile.threads_n
+    return GemmConfig(*shape, loaders_m, loaders_n, width_m, width_n, STRM=1, STRN=1, SA=1, SB=1)
+
+
+def _register_tile(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
+    """One work-item a group, whose sums fill three quarters of the vector registers."""
+    width = min(limits.lanes(dtype), ceil_power_of_two(sizes.m))
+    sums = (24 if limits.simd_bytes == 64 else 12) // (1 + is_complex(dtype))
+    vectors = min(floor_power_of_two(sums // 6), ceil_div(sizes.m, width))
+    columns = min(sums // vectors, 8, sizes.n)
+    return GemmConfig(width * vectors, columns, 8, 2, 1, 1, 1, 1, width, 1, 0, 0, 0, 0, BAND=1)

@@ -1,0 +1,26 @@
+"""The host's answer to a matrix product."""
+
+import numpy as np
+
+from ...core.dtypes import DType, HostArray, arithmetic, float64, promote, unit_roundoff
+from ..family import Judge
+
+
+def judge_product(
+    a: HostArray, b: HostArray, dtype: DType, alpha: complex = 1, beta: complex = 0, old: HostArray | None = None
+) -> Judge:
+    """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element.
+
+    Rounding errors add up like a random walk, so sums of k random terms are held to a few times sqrt(k)
+    roundings of their size. The worst-case bound of k roundings would let a dropped term pass.
+    """
+    wide = promote(float64, a.dtype, b.dtype, dtype)
+    a, b = a.astype(wide), b.astype(wide)
+    exact = alpha * (a @ b)
+    size = abs(alpha) * np.sqrt((abs(a) ** 2) @ (abs(b) ** 2))
+    if beta and old is not None:
+        exact, size = exact + beta * old.astype(wide), size + abs(beta * old.astype(wide))
+    roundings = 16 * (np.sqrt(a.shape[-1]) + 1)
+    allowed = roundings * unit_roundoff(arithmetic(dtype)) * (size + abs(exact))
+    allowed += unit_roundoff(dtype) * (abs(exact) + 2.0**-14)  # storing, which in float16 may be subnormal
+    return lambda result: float(np.max(abs(result.astype(wide) - exact) / allowed, initial=0))

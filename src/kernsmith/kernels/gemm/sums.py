@@ -1,0 +1,68 @@
+"""A work-item's register tile of C, from the first product to the last store."""
+
+from collections.abc import Sequence
+
+from ...codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
+from ...core.dtypes import HALVES, promote
+from .config import Share
+from .operands import Factor, Output
+
+
+class Sums:
+    """On a CPU each sum is a vector along M."""
+
+    def __init__(self, k: Kernel, a: Factor, b: Factor, rows: Share, columns: Share) -> None:
+        self._k, self._a, self._b, self.shares = k, a, b, (rows, columns)
+        self._dtype = promote(a.dtype, b.dtype)
+        self._lanes = lanes = min(rows.width, k.limits.lanes(self._dtype))
+        self._columns = [
+            [k.variable(self._dtype, "sum", lanes) for _ in range(0, rows.size, lanes)] for _ in range(columns.size)
+        ]
+
+    def add_outer_product(self, a: Sequence[Number], b: Sequence[Number]) -> None:
+        a = [cast(number, self._a.dtype) for number in a]
+        vectors = [pack(a[i : i + self._lanes]) for i in range(0, len(a), self._lanes)]
+        for column, number in zip(self._columns, b, strict=True):
+            factor = cast(number, self._b.dtype)
+            self._k.assign(column, [fma(v, factor, total) for v, total in zip(vectors, column, strict=True)])
+
+    def write(self, c: Output, batch: Sequence[Index], tile_m: Index, tile_n: Index) -> None:
+        k, (rows, columns) = self._k, self.shares
+        m = k.let(tile_m * self._a.side.tile + rows.first, "m")
+        n = k.let(tile_n * self._b.side.tile + columns.first, "n")
+        if not k.limits.is_cpu:
+            self._write_vectors(c, batch, m, n, guarded=True)
+            return
+        # A CPU's tile has hundreds of sums, too many to compile a guard or a conversion for each.
+        inside = both(m + rows.offset(rows.size - 1) < self._a.extent, n + columns.offset(columns.size - 1) < self._b.extent)
+        for whole in k.either(c.view.width == rows.width and c.view.memory.dtype not in HALVES and inside):
+            if whole:
+                self._write_vectors(c, batch, m, n, guarded=False)
+            else:
+                self._write_in_a_loop(c, batch, m, n)
+
+    def _numbers(self, column: int) -> list[Number]:
+        return [number for total in self._columns[column] for number in unpack(total, self._lanes)]
+
+    def _write_vectors(self, c: Output, batch: Sequence[Index], m: Index, n: Index, guarded: bool) -> None:
+        """Where guards are needed, the vectors' width divides M."""
+        (rows, columns), width = self.shares, c.view.width
+        for column, down in enumerate(columns.offsets(1)):
+            with self._k.when(not guarded or n + down < self._b.extent):
+                line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
+                for i, along in enumerate(rows.offsets(width)):
+                    with self._k.when(not guarded or m + along < self._a.extent):
+                        c.write(self._k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width])
+
+    def _write_in_a_loop(self, c: Output, batch: Sequence[Index], m: Index, n: Index) -> None:
+        k, (rows, columns) = self._k, self.shares
+        spilled = k.private(self._dtype, rows.size * columns.size, "spilled")
+        for column in range(columns.size):
+            numbers = self._numbers(column)
+            for i in range(0, rows.size, rows.width):
+                spilled.store(column * rows.size + i, numbers[i : i + rows.width])
+        for y in k.loop(0, columns.size, name="y"):
+            for x in k.loop(0, rows.size, name="x"):
+                position = [*batch, n + columns.offset(y), m + rows.offset(x)]
+                with k.when(both(position[-2] < self._b.extent, position[-1] < self._a.extent)):
+                    c.write(k, c.view.at(position), 0, [spilled[y * rows.size + x]])

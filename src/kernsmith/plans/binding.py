@@ -1,0 +1,171 @@
+"""An operation bound to the signatures of its device arrays. A warm call only fills in their addresses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+
+from ..arrays import Array, Mirror, kind_of
+from ..core.errors import ConfigError, DeviceError
+from ..core.layout import ALIGNMENT, Layout
+from ..core.overlap import overlap
+from ..kernels.copy import Copy
+from ..kernels.family import Arena, Config, Problem, Settings
+from ..runtime import Launch, Queue, chosen_queue
+from .operation import Operation
+from .schedule import Schedule, choose_config
+
+
+def lead_of(arrays: Sequence[Any], has_output: bool) -> int:
+    """Which operand gives the queue, and the result's kind: the output, else the first that is no upload."""
+    order = [len(arrays) - 1] * has_output + list(range(len(arrays)))
+    return next((index for index in order if not isinstance(arrays[index], Mirror)), 0)
+
+
+def queue_for(own: Queue) -> Queue:
+    """The queue that the caller chose with ks.device, if it can do the work, and else an array's own."""
+    chosen = chosen_queue.get()
+    return chosen if chosen is not None and chosen.context is own.context else own
+
+
+class Binding:
+    """It holds no reference to any array."""
+
+    def __init__(
+        self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], settings: Settings | None
+    ) -> None:
+        self.operation, self._options, self._settings = operation, options, settings
+        self._kinds = [kind_of(array) for array in arrays]
+        wrapped = [kind.wrap(array) for kind, array in zip(self._kinds, arrays, strict=True)]
+        self._has_output = operation.has_output(arrays)
+        self._lead = lead_of(arrays, self._has_output)
+        self.own_queue = wrapped[self._lead]._storage.queue
+        self._queues = list(dict.fromkeys(array._storage.queue for array in wrapped))
+        self.context = self.own_queue().context
+        self.layouts = self._check(wrapped)
+
+        *inputs, target = self.layouts
+        self._has_events = self.context.device.limits.backend == "opencl"
+        self._is_alone = len(self._queues) == 1 and not self._has_events
+        self._written = self._kinds[-1].written if self._has_output else None
+        self._allocate = None if self._has_output else self._kinds[self._lead].allocator(target, arrays[self._lead])
+        self._reaches = [
+            (each.slot, each.span.start - target.span.stop, each.span.stop - target.span.start)
+            for each in inputs
+            if self._has_output and each.size and target.size
+        ]
+        """The distances from an input to the output between which their bytes may meet."""
+        self.problem: Problem[Any] | None = operation.pose(*self.layouts, *options) if target.size else None
+        self.config = self._configure(self.problem) if self.problem else Config()
+        self._schedule_sparing = cache(self._make_schedule)
+        self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
+        self._launch: Launch | None = None
+
+    def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:
+        if scalars:
+            scalars = self.check_scalars(scalars)
+        queue, launch = self.own_queue(), self._launch
+        if allocate := self._allocate:
+            result, target = allocate(arrays[self._lead], queue)
+            addresses.append(target)
+        else:
+            result, target = arrays[-1], addresses[-1]
+            for slot, low, high in self._reaches:
+                if low < target - addresses[slot] < high:
+                    launch = None
+        if launch is None:
+            launch = self.schedule(addresses).launch
+        if self._is_alone and chosen_queue.get() is None:
+            launch(queue, addresses, scalars)
+        else:
+            self._launch_in_order(launch, queue_for(queue), [*arrays, result], addresses, scalars)
+        if written := self._written:
+            written(result)
+        return result
+
+    def check_scalars(self, scalars: Sequence[Any]) -> list[complex]:
+        return self.operation.check_scalars(scalars, self.layouts[-1].dtype, self._has_output)
+
+    def schedule(self, addresses: Sequence[int]) -> Schedule:
+        """For arrays at these addresses."""
+        near = [(slot, addresses[-1] - addresses[slot], low, high) for slot, low, high in self._reaches]
+        return self._schedule_at(tuple((slot, distance) for slot, distance, low, high in near if low < distance < high))
+
+    def _launch_in_order(
+        self, launch: Launch, queue: Queue, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[complex]
+    ) -> None:
+        """After what is pending on any operand's own queue or events, and before what comes there next."""
+        others = {other for find in self._queues if (other := find()) != queue}
+        kinds = [*self._kinds, self._kinds[self._lead]]
+        pairs = zip(kinds, arrays, strict=True) if self._has_events else ()
+        event_lists = {id(events): events for kind, array in pairs for events in [kind.events(array)]}.values()
+        for other in others:
+            queue.follow(other)
+        for events in event_lists:
+            queue.wait_for(events)
+        launch(queue, addresses, scalars)
+        for events in event_lists if self.problem else ():
+            queue.report_to(events)
+        for other in others:
+            other.follow(queue)
+
+    def _check(self, arrays: Sequence[Array]) -> list[Layout]:
+        """The layouts of the inputs and the output."""
+        operation, names, device = self.operation, self.operation.operands, self.context.device
+        layouts = []
+        for slot, (name, array) in enumerate(zip(names, arrays, strict=False)):
+            if array._storage.queue().context is not self.context:
+                lead = f"{names[self._lead]} is on {device}"
+                where = f"on {array.device}" if array.device != device else "in another OpenCL context"
+                raise DeviceError(f"{lead}, but {name} is {where}; kernsmith does not move arrays between them")
+            layouts.append(replace(array._layout, slot=slot, phase=array._address % ALIGNMENT))
+            layouts[-1].require_aligned(name)
+        dtype, shape = operation.result(*layouts[: len(names) - 1], *self._options)
+        if self._has_output:
+            operation.check_output(layouts[-1], arrays[-1]._storage.writable, dtype, shape)
+        else:
+            layouts.append(Layout.contiguous(dtype, shape, slot=len(layouts)))
+        for layout in layouts:
+            device.limits.require(layout.dtype)
+        return layouts
+
+    def _configure(self, problem: Problem[Any]) -> Config:
+        return choose_config(problem, self.context.device, self._settings)
+
+    def _find_schedule(self, near: tuple[tuple[int, int], ...]) -> Schedule:
+        """Given the inputs that lie near the output, and how far before it they start."""
+        target = self.layouts[-1]
+
+        def clashes(layout: Layout, distance: int) -> bool:
+            if distance == 0 and layout.geometry == target.geometry and self.problem.in_place(self.config):  # type: ignore[union-attr]
+                return False
+            return overlap(layout, target, distance)
+
+        return self._schedule_sparing(tuple(slot for slot, distance in near if clashes(self.layouts[slot], distance)))
+
+    def _make_schedule(self, spared: tuple[int, ...]) -> Schedule:
+        """The inputs in the `spared` slots overlap the output, so they are first copied to scratch."""
+        arena, layouts = Arena(), list(self.layouts)
+        work: list[tuple[Problem[Any], Config]] = []
+        for slot in spared:
+            distinct = layouts[slot].distinct()
+            spare = arena.take(distinct.dtype, distinct.shape)
+            copy, layouts[slot] = Copy.of(distinct, spare), spare.broadcast(layouts[slot].shape)
+            work.append((copy, choose_config(copy, self.context.device)))
+        if spared:
+            problem = self.operation.pose(*layouts, *self._options)
+            work.append((problem, choose_config(problem, self.context.device, self._fitting(problem))))
+        elif self.problem:
+            work.append((self.problem, self.config))
+        schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
+        if not spared:
+            self._launch = schedule.launch
+        return schedule
+
+    def _fitting(self, problem: Problem[Any]) -> Settings | None:
+        """The caller's settings, unless sparing an input has changed the problem so that they are illegal."""
+        try:
+            problem.configure(self.context.device.limits, self._settings)
+        except ConfigError:
+            return None
+        return self._settings

@@ -1,0 +1,61 @@
+"""What a public function tells the plan layer about itself."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..core.dtypes import FLOATS, DType, is_complex, promote
+from ..core.layout import Layout
+from ..core.overlap import overlaps_itself
+from ..kernels.family import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    name: str
+    operands: tuple[str, ...]
+    """Their names, with the output's last."""
+    result: Callable[..., tuple[DType, tuple[int, ...]]]
+    """The type and shape of the result, from the inputs' layouts and then the options. It checks both."""
+    pose: Callable[..., Problem[Any]]
+    """The problem, from the layouts of the inputs and of a non-empty output, and then the options."""
+    scalars: tuple[str, ...] = ()
+    keeps: str | None = None
+    """The scalar by which the output's old values are multiplied."""
+
+    def has_output(self, arrays: Sequence[Any]) -> bool:
+        return len(arrays) == len(self.operands)
+
+    def reads_output(self, scalars: Sequence[Any]) -> bool:
+        return self.keeps is not None and bool(scalars[self.scalars.index(self.keeps)] != 0)
+
+    def check_output(self, target: Layout, writable: bool, dtype: DType, shape: tuple[int, ...]) -> None:
+        name = self.operands[-1]
+        if target.shape != shape:
+            raise ValueError(f"{name} has the shape {target.shape}, but the result's is {shape}")
+        if promote(dtype, target.dtype) != target.dtype:
+            raise TypeError(f"{name} is {target.dtype}, which cannot hold the {dtype} result")
+        if not writable:
+            raise ValueError(f"{name} is read-only")
+        if overlaps_itself(target):
+            raise ValueError(f"{name} overlaps itself: with its strides, several elements share memory")
+
+    def check_scalars(self, scalars: Sequence[Any], dtype: DType, has_output: bool) -> list[complex]:
+        values = []
+        for name, scalar in zip(self.scalars, scalars, strict=True):
+            is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
+            if not (isinstance(scalar, float | int | Number) or (is_numpy and scalar.dtype in FLOATS)):
+                raise TypeError(f"{name} must be a number, not {type(scalar).__name__}")
+            values.append(value := complex(scalar))  # type: ignore[arg-type]
+            if value.imag and not is_complex(dtype):
+                raise TypeError(f"{name} is complex, but the arrays are {dtype}")
+        if not has_output and self.reads_output(values):
+            raise ValueError(f"{self.operands[-1]} is needed, since {self.keeps} is not 0")
+        return values
+
+
+Call: TypeAlias = tuple[Operation, tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]
+"""An operation with its options, its arrays (the output only if it is given) and its scalars."""

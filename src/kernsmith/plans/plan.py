@@ -1,0 +1,103 @@
+"""Plans: a call that is checked and compiled once, to be run many times."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..arrays import kind_of
+from ..codegen import Step
+from ..core.errors import DeviceError
+from ..core.layout import Layout
+from ..kernels.family import Setting, Settings
+from ..runtime import Device, Queue
+from .binding import Binding, queue_for
+from .dispatch import Dispatcher
+from .operation import Call, Operation
+from .staging import Staged
+
+
+class Plan(Dispatcher):
+    """Made by `ks.plan`. It keeps no reference to the arrays it was made from."""
+
+    def __init__(self, call: Call, config: Settings | None) -> None:
+        super().__init__(dict(config or {}))
+        self._operation, self._options, arrays, self._scalars = call
+        self._inputs = len(self._operation.operands) - 1
+        self._layouts: list[Layout] = []
+        staged = Staged(self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True)
+        self._binding = super().bind(self._operation, self._options, staged.arrays)
+        self._layouts = staged.layouts + self._binding.layouts[len(arrays) :]
+        self._schedule = self._binding.schedule([kind_of(array).probe(array)[1] for array in staged.arrays])
+        self._binding.check_scalars(self._scalars)
+
+    def __call__(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
+        """Run on the array arguments, in the operation's order. Without an output the result is new."""
+        if out is not None:
+            if len(arrays) != self._inputs:
+                raise self._wrong_count(arrays)
+            arrays += (out,)
+        elif len(arrays) != self._inputs:
+            if len(arrays) != self._inputs + 1:
+                raise self._wrong_count(arrays)
+            arrays = arrays[:-1] if arrays[-1] is None else arrays
+        return self.run(self._operation, self._options, arrays, self._updated(scalars) if scalars else self._scalars)
+
+    @property
+    def config(self) -> dict[str, Setting]:
+        """The tuning parameters in use. Passing them as `config=` gives this plan again."""
+        return self._binding.config.settings
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The kernel launches of one call. Each has a `name`, `groups` and `threads`."""
+        return tuple(self._schedule.steps)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Temporary device memory that one call takes."""
+        return self._schedule.scratch_bytes
+
+    @property
+    def device(self) -> Device:
+        return self._binding.context.device
+
+    def __repr__(self) -> str:
+        steps = ", ".join(step.name for step in self.steps) or "nothing to do"
+        return f"<Plan of {self._operation.name} on {self.device.id}: {steps}>"
+
+    def accept(self, index: int, layout: Layout) -> None:
+        if self._layouts and layout.geometry != (planned := self._layouts[index]).geometry:
+            raise ValueError(
+                f"{self._operation.operands[index]} is {_described(layout)}, "
+                f"but this plan was made for {_described(planned)}"
+            )
+
+    def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
+        for array in arrays:
+            if (found := kind_of(array).wrap(array).device) != self.device:
+                raise DeviceError(f"this plan was made for {self.device}, but an array is on {found}")
+        return super().bind(operation, options, arrays)
+
+    def host_queue(self) -> Queue:
+        return queue_for(self._binding.own_queue()) if self._layouts else super().host_queue()
+
+    def _updated(self, scalars: dict[str, Any]) -> tuple[Any, ...]:
+        names = self._operation.scalars
+        if unknown := scalars.keys() - names:
+            raise TypeError(f"this plan's call takes {', '.join(('out', *names))}, but not {', '.join(unknown)}")
+        return tuple(map(scalars.get, names, self._scalars))
+
+    def _wrong_count(self, arrays: Sequence[Any]) -> TypeError:
+        *inputs, output = self._operation.operands
+        return TypeError(f"this plan takes the arrays {', '.join(inputs)} and perhaps {output}, not {len(arrays)} arrays")
+
+
+def plan(operation: Callable[..., Any], /, *args: Any, config: Settings | None = None, **kwargs: Any) -> Plan:
+    """Check and compile `operation(*args, **kwargs)` without running it. `config` forces tuning parameters."""
+    describe = getattr(operation, "describe", None)
+    if describe is None:
+        raise TypeError(f"expected one of kernsmith's operations, such as ks.matmul, not {operation!r}")
+    return Plan(describe(*args, **kwargs), config)
+
+
+def _described(layout: Layout) -> str:
+    return f"{layout.dtype} of shape {layout.shape} and strides {layout.byte_strides}"

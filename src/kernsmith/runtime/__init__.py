@@ -1,0 +1,20 @@
+"""Devices, queues, memory and compiled kernels. A back end is imported when it is first needed."""
+
+from .base import Allocation, Context, Device, Launch, Queue
+from .selection import chosen_queue, current_queue, device, devices, release_memory, synchronize
+from .timing import race
+
+__all__ = [
+    "Allocation",
+    "Context",
+    "Device",
+    "Launch",
+    "Queue",
+    "chosen_queue",
+    "current_queue",
+    "device",
+    "devices",
+    "race",
+    "release_memory",
+    "synchronize",
+]

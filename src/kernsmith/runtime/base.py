@@ -1,0 +1,198 @@
+"""What a back end provides. An address is an integer on both."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from threading import RLock
+from typing import Any, Self, TypeAlias
+from weakref import WeakSet
+
+import numpy as np
+
+from ..codegen import Source, Step, Table
+from ..core import cache
+from ..core.dtypes import HostArray
+from ..core.errors import DeviceError, OutOfMemoryError
+from ..core.limits import Limits
+from ..core.recent import Recent
+
+Launch: TypeAlias = Callable[[Any, list[int], Sequence[complex]], None]
+"""Queues work, given a queue, the address in each slot, and the call's scalars."""
+
+POOL_SHARE = 8
+"""A memory pool keeps at most an eighth of the device's memory for reuse."""
+
+open_contexts: WeakSet[Context] = WeakSet()
+_default_queues: dict[Device, Queue] = {}
+_opening = RLock()
+
+
+@dataclass(frozen=True, repr=False)
+class Device(ABC):
+    id: str
+    name: str
+    vendor: str
+    type: str
+    """"gpu", "cpu" or "accelerator"."""
+    architecture: str
+    driver: str
+    memory: int
+    limits: Limits
+
+    @cached_property
+    def queue(self) -> Queue:
+        """Where work goes unless the caller has a queue."""
+        with _opening:
+            if self not in _default_queues:
+                _default_queues[self] = self._open()
+            return _default_queues[self]
+
+    @abstractmethod
+    def _open(self) -> Queue: ...
+
+    def restricted(self, **limits: Any) -> Self:
+        """This device as if its limits were these, to try out the kernels that a smaller one would get."""
+        return replace(self, limits=replace(self.limits, **limits))
+
+    def __repr__(self) -> str:
+        return f"<Device {self.id}: {self.name}>"
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.name})"
+
+
+class Allocation:
+    """Device memory, freed in its queue's order when the last reference to this object goes."""
+
+    address: int
+
+
+class Context(ABC):
+    """A device's address space, with the kernels and tables that are loaded into it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._programs: Recent[Any] = Recent(512)
+        self._tables: Recent[Allocation] = Recent(512)
+        open_contexts.add(self)
+
+    def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
+        """Launchers for steps whose calls will bring so many addresses."""
+        missing = {step.identity: step for step in steps if step.identity not in self._programs}
+        if missing or any(_table_key(table) not in self._tables for step in steps for table in step.tables):
+            queue.refuse_capture("load a new kernel; make the plan first, with ks.plan")
+        if len(missing) > 1:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(self._program, missing.values()))
+        return [
+            self._launcher(step, self._program(step), [self._table(table) for table in step.tables], slots)
+            for step in steps
+        ]
+
+    def _program(self, step: Step) -> Any:
+        return self._programs.get(step.identity, partial(self._build, step))
+
+    def _build(self, step: Step) -> Any:
+        device = self.device
+        key = f"kernel {device.name} {device.driver} {device.limits} {step.identity}"
+        if stored := cache.read(key):
+            try:
+                return self._load(step, stored)
+            except DeviceError:
+                pass  # a driver may refuse another build's binary without changing its version
+        program, binary = self._compile(step, step.source(device.limits))
+        cache.write(key, binary)
+        return program
+
+    def _table(self, table: Table) -> Allocation:
+        def make() -> Allocation:
+            return self._constant(table.compute(*table.inputs).reshape(-1).view(np.uint8))
+
+        return self._tables.get(_table_key(table), make)
+
+    def out_of_memory(self, needed: int, free: str) -> OutOfMemoryError:
+        return OutOfMemoryError(f"{self.device} is out of memory: {needed:,} bytes are needed, and {free}")
+
+    @abstractmethod
+    def _compile(self, step: Step, source: Source) -> tuple[Any, bytes]:
+        """A loaded program, and the bytes from which `_load` makes it again."""
+
+    @abstractmethod
+    def _load(self, step: Step, binary: bytes) -> Any: ...
+
+    @abstractmethod
+    def _constant(self, data: HostArray) -> Allocation:
+        """Bytes that any queue may read at once, and that outlive the work queued on them."""
+
+    @abstractmethod
+    def _launcher(self, step: Step, program: Any, tables: list[Allocation], slots: int) -> Launch: ...
+
+    @abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abstractmethod
+    def release_memory(self) -> None: ...
+
+
+def _table_key(table: Table) -> tuple[object, ...]:
+    return table.compute, table.inputs
+
+
+class Queue(ABC):
+    """Runs work in order: a CUDA stream or an OpenCL command queue. Host data is a flat array of bytes."""
+
+    context: Context
+    handle: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Queue) and (self.context, self.handle) == (other.context, other.handle)
+
+    def __hash__(self) -> int:
+        return hash(self.handle)
+
+    def __call__(self) -> Queue:
+        """A queue can stand where a function that finds the current queue is expected."""
+        return self
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Allocation: ...
+
+    @abstractmethod
+    def upload(self, data: HostArray) -> Allocation:
+        """A copy of the bytes as they are now."""
+
+    @abstractmethod
+    def download(self, address: int, into: HostArray) -> None:
+        """Wait for the queue, then read."""
+
+    @abstractmethod
+    def copy(self, source: int, target: int, nbytes: int) -> None:
+        """The driver's own copy, against which kernels are measured."""
+
+    def borrow(self, data: HostArray) -> Allocation | None:
+        """The host's own bytes as device memory, if the two are one. `download` makes writes visible."""
+        return None
+
+    @abstractmethod
+    def follow(self, other: Any) -> None:
+        """Start later work only after what is now on another queue of this context."""
+
+    def wait_for(self, events: list[Any]) -> None:  # noqa: B027
+        """Start later work only after a PyOpenCL array's events."""
+
+    def report_to(self, events: list[Any]) -> None:  # noqa: B027
+        """Add the end of the work queued so far to a PyOpenCL array's events."""
+
+    def refuse_capture(self, action: str) -> None:  # noqa: B027
+        """Raise if a CUDA graph is being captured here, since it could not replay `action`."""
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    @abstractmethod
+    def time(self, work: Callable[[], object], repeats: int) -> float:
+        """Seconds for each of so many back-to-back calls of `work`, which must use this queue."""

@@ -1,0 +1,125 @@
+"""A CUDA device's primary context: its modules, tables and memory pool."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from ...codegen import Source, Step
+from ...core.dtypes import HostArray
+from ..base import POOL_SHARE, Allocation, Context, Device, Launch
+from .driver import check
+from .launch import Program, make_launcher
+from .nvrtc import compile_cubin
+
+_MOST_RETIRED = 128
+_RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+
+
+class CudaContext(Context):
+    def __init__(self, device: Device, ordinal: int) -> None:
+        super().__init__(device)
+        self.ordinal = ordinal
+        self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
+        self.retired: deque[Callable[[], object]] = deque()
+        """Releases of what queued work may still use. They run after the next wait for the whole device."""
+        self._held: deque[tuple[Any, object]] = deque()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Driver calls in the block reach this device, and disturb no graph capture on another stream."""
+        check(cu.cuCtxPushCurrent(self._handle))
+        mode = check(cu.cuThreadExchangeStreamCaptureMode(_RELAXED))
+        try:
+            yield
+        finally:
+            cu.cuThreadExchangeStreamCaptureMode(mode)
+            cu.cuCtxPopCurrent()
+
+    @cached_property
+    def _pool(self) -> Any:
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self.ordinal
+        pool = check(cu.cuMemPoolCreate(properties))
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        check(cu.cuMemPoolSetAttribute(pool, threshold, cu.cuuint64_t(self.device.memory // POOL_SHARE)))
+        return pool
+
+    @cached_property
+    def _side_stream(self) -> int:
+        return int(check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING)))
+
+    def allocate(self, nbytes: int, stream: int) -> int:
+        """With this context current."""
+        if nbytes <= self.device.memory:
+            result = cu.cuMemAllocFromPoolAsync(max(nbytes, 1), self._pool, stream)
+            if result[0] != cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+                return int(check(result))
+        raise self.out_of_memory(nbytes, f"{check(cu.cuMemGetInfo()):,} are free")
+
+    def hold(self, owner: object, stream: int) -> None:
+        with self.current():
+            event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+            check(cu.cuEventRecord(event, stream))
+            self._held.append((event, owner))
+            self.let_go()
+
+    def let_go(self) -> None:
+        """Drop what `hold` need not keep any more. With this context current."""
+        for _ in range(len(self._held)):
+            try:
+                event, owner = self._held.popleft()
+            except IndexError:  # another thread was quicker
+                return
+            if cu.cuEventQuery(event)[0]:
+                self._held.appendleft((event, owner))
+                return
+            cu.cuEventDestroy(event)
+
+    def synchronize(self) -> None:
+        with self.current():
+            releases = [self.retired.popleft() for _ in range(len(self.retired))]
+            check(cu.cuCtxSynchronize())
+            for release in releases:
+                release()
+            self.let_go()
+
+    def release_memory(self) -> None:
+        with self.current():
+            check(cu.cuMemPoolTrimTo(self._pool, 0))
+
+    def _compile(self, step: Step, source: Source) -> tuple[Program, bytes]:
+        binary = source.shared_bytes.to_bytes(4) + compile_cubin(source.text, self.device.architecture).cubin
+        return self._load(step, binary), binary
+
+    def _load(self, step: Step, binary: bytes) -> Program:
+        if len(self.retired) > _MOST_RETIRED:
+            self.synchronize()
+        shared_bytes = int.from_bytes(binary[:4])
+        with self.current():
+            module = check(cu.cuModuleLoadData(binary[4:]))
+            function = check(cu.cuModuleGetFunction(module, step.name.encode()))
+            attribute = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            check(cu.cuFuncSetAttribute(function, attribute, shared_bytes))
+        program = Program(int(function), shared_bytes)
+        weakref.finalize(program, self.retired.append, partial(cu.cuModuleUnload, module))
+        return program
+
+    def _constant(self, data: HostArray) -> Allocation:
+        table = Allocation()
+        with self.current():
+            stream = self._side_stream
+            table.address = self.allocate(data.nbytes, stream)
+            check(cu.cuMemcpyHtoDAsync(table.address, data.ctypes.data, data.nbytes, stream))
+            check(cu.cuStreamSynchronize(stream))
+        weakref.finalize(table, self.retired.append, partial(cu.cuMemFreeAsync, table.address, stream))
+        return table
+
+    def _launcher(self, step: Step, program: Program, tables: list[Allocation], slots: int) -> Launch:
+        return make_launcher(step, program, tables, slots, self.current)

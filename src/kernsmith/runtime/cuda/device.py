@@ -1,0 +1,69 @@
+"""CUDA devices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from ...core.limits import Limits
+from ..base import Device
+from ..selection import find_device
+from .context import CudaContext
+from .driver import check
+from .queue import CudaQueue
+
+
+@dataclass(frozen=True, repr=False)
+class CudaDevice(Device):
+    ordinal: int
+
+    def _open(self) -> CudaQueue:
+        return CudaQueue(CudaContext(self, self.ordinal), 0)
+
+
+def discover() -> list[CudaDevice]:
+    try:
+        check(cu.cuInit(0))
+    except RuntimeError:  # no driver, or no GPU
+        return []
+    return [_describe(ordinal) for ordinal in range(check(cu.cuDeviceGetCount()))]
+
+
+def _describe(ordinal: int) -> CudaDevice:
+    def attribute(name: str) -> int:
+        which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(check(cu.cuDeviceGetAttribute(which, ordinal)))
+
+    architecture = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+    limits = Limits(
+        "cuda",
+        architecture,
+        attribute("MULTIPROCESSOR_COUNT"),
+        attribute("MAX_THREADS_PER_BLOCK"),
+        attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+    )
+    name = check(cu.cuDeviceGetName(256, ordinal)).split(b"\0")[0].decode()
+    major, minor = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
+    driver, memory = f"CUDA {major}.{minor}", check(cu.cuDeviceTotalMem(ordinal))
+    return CudaDevice(f"cuda:{ordinal}", name, "NVIDIA", "gpu", architecture, driver, memory, limits, ordinal)
+
+
+def stream_on(ordinal: int, handle: int, owner: object = None) -> CudaQueue:
+    """A device's stream, which lives as long as `owner`."""
+    context = find_device(f"cuda:{ordinal}").queue.context
+    assert isinstance(context, CudaContext)
+    return CudaQueue(context, 0 if handle == int(cu.CU_STREAM_LEGACY) else handle, owner)
+
+
+def wrap_stream(stream: Any) -> CudaQueue:
+    """A stream of CuPy, PyTorch, or any library that has the __cuda_stream__ protocol."""
+    handle = int(stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.__cuda_stream__()[1])
+    status, ordinal = cu.cuStreamGetDevice(handle)  # the default streams are those of the current device
+    return stream_on(getattr(stream, "device_index", 0 if status else int(ordinal)), handle, stream)
+
+
+def ordinal_of(address: int) -> int:
+    """The device that holds an address."""
+    find_device("cuda")
+    which = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(check(cu.cuPointerGetAttribute(which, address))) if address else 0

@@ -1,0 +1,103 @@
+"""CUDA streams and their memory."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from cuda.bindings import driver as cu
+
+from ...core.dtypes import HostArray
+from ...core.errors import DeviceError
+from ..base import Allocation, Queue
+from .context import CudaContext
+from .driver import check
+
+
+class CudaQueue(Queue):
+    context: CudaContext
+    handle: int
+
+    def __init__(self, context: CudaContext, handle: int, owner: object = None) -> None:
+        self.context, self.handle, self.owner = context, handle, owner
+
+    @property
+    def capturing(self) -> bool:
+        if not self.handle:
+            return False
+        status, state = cu.cuStreamIsCapturing(self.handle)
+        return not status and bool(state)
+
+    def refuse_capture(self, action: str) -> None:
+        if self.capturing:
+            raise DeviceError(f"while a CUDA graph is being captured, kernsmith cannot {action}")
+
+    def allocate(self, nbytes: int) -> Allocation:
+        with self.context.current():
+            return _StreamOrdered(self.context.allocate(nbytes, self.handle), self)
+
+    def upload(self, data: HostArray) -> Allocation:
+        allocation, host = self.allocate(data.nbytes), data.ctypes.data
+        with self.context.current():
+            check(cu.cuMemcpyHtoDAsync(allocation.address, host, data.nbytes, self.handle))
+            # Pageable memory has been read by now. Pinned memory, the only kind with attributes, has not.
+            if not cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host)[0]:
+                self.finish()
+        return allocation
+
+    def download(self, address: int, into: HostArray) -> None:
+        with self.context.current():
+            check(cu.cuMemcpyDtoHAsync(into.ctypes.data, address, into.nbytes, self.handle))
+            self.finish()
+
+    def copy(self, source: int, target: int, nbytes: int) -> None:
+        with self.context.current():
+            check(cu.cuMemcpyDtoDAsync(target, source, nbytes, self.handle))
+
+    def follow(self, other: "CudaQueue") -> None:
+        if self.capturing or other.capturing:
+            return  # a graph cannot wait on work outside it; its launcher orders the two
+        with self.context.current():
+            event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+            check(cu.cuEventRecord(event, other.handle))
+            check(cu.cuStreamWaitEvent(self.handle, event, 0))
+            check(cu.cuEventDestroy(event))
+
+    def hold(self, owner: object) -> None:
+        """Keep another library's memory from being reused before the work queued here is done."""
+        if not self.capturing:
+            self.context.hold(owner, self.handle)
+
+    def finish(self) -> None:
+        with self.context.current():
+            check(cu.cuStreamSynchronize(self.handle))
+            self.context.let_go()
+
+    def time(self, work: Callable[[], object], repeats: int) -> float:
+        with self.context.current():
+            start, end = (check(cu.cuEventCreate(0)) for _ in range(2))
+            try:
+                work()  # so that the device is busy, not waiting for the host, when the clock starts
+                check(cu.cuEventRecord(start, self.handle))
+                for _ in range(repeats):
+                    work()
+                check(cu.cuEventRecord(end, self.handle))
+                check(cu.cuEventSynchronize(end))
+                return float(check(cu.cuEventElapsedTime(start, end))) / 1000 / repeats
+            finally:
+                cu.cuEventDestroy(start)
+                cu.cuEventDestroy(end)
+
+
+class _StreamOrdered(Allocation):
+    def __init__(self, address: int, queue: CudaQueue) -> None:
+        self.address, self._queue, self._in_graph = address, queue, queue.capturing
+
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        queue = self._queue
+        if is_finalizing():
+            return
+        if queue.capturing and not self._in_graph:  # a graph may free only what it allocated
+            queue.context.retired.append(partial(cu.cuMemFreeAsync, self.address, 0))
+        else:
+            with queue.context.current():
+                cu.cuMemFreeAsync(self.address, queue.handle)

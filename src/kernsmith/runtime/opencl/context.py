@@ -1,0 +1,81 @@
+"""One device in one OpenCL context: its programs and tables."""
+
+import struct
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any
+from weakref import WeakSet
+
+from ...codegen import Source, Step
+from ...core.dtypes import HostArray
+from ..base import Allocation, Context, Device, Launch
+from .api import cl, reporting
+from .memory import Address, BufferAllocation
+
+_building = Lock()
+"""Warning filters are global, so only one thread at a time may change them."""
+
+
+@dataclass(eq=False)
+class _Program:
+    kernel: Any
+
+
+class OpenCLContext(Context):
+    def __init__(self, device: Device, handle: Any, device_handle: Any) -> None:
+        super().__init__(device)
+        self.handle, self._device_handle = handle, device_handle
+        self.queues: WeakSet[Any] = WeakSet()
+        self._launching = Lock()
+
+    def synchronize(self) -> None:
+        for queue in list(self.queues):
+            queue.finish()
+
+    def release_memory(self) -> None:
+        for queue in list(self.queues):
+            queue.pool.free_held()
+
+    def copy_of(self, data: HostArray) -> Allocation:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        return BufferAllocation(Address(cl.Buffer(self.handle, flags, hostbuf=data)))
+
+    _constant = copy_of  # OpenCL itself keeps a buffer until the work on it is done
+
+    def _compile(self, step: Step, source: Source) -> tuple[_Program, bytes]:
+        built = self._built(cl.Program(self.handle, source.text))
+        binary = built.binaries[built.devices.index(self._device_handle)]
+        return self._kernel(built, step), binary
+
+    def _load(self, step: Step, binary: bytes) -> _Program:
+        with reporting():
+            return self._kernel(self._built(cl.Program(self.handle, [self._device_handle], [binary])), step)
+
+    def _built(self, program: Any) -> Any:
+        with _building, reporting(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # some compilers report every success
+            return program.build(["-w"], devices=[self._device_handle], cache_dir=False)
+
+    def _kernel(self, program: Any, step: Step) -> _Program:
+        return _Program(cl.Kernel(program, step.name))
+
+    def _launcher(self, step: Step, program: _Program, tables: list[Allocation], slots: int) -> Launch:
+        places = [(buffer.layout.slot, buffer.layout.offset) for buffer in step.buffers]
+        parts = [(scalar.dtype.char, scalar.position, scalar.part) for scalar in step.scalars]
+        constants = [table.address.buffer for table in tables]  # type: ignore[attr-defined]
+        constants += [struct.pack("q" if step.wide else "i", size.value) for size in step.sizes]
+        shape = (step.groups * step.threads,), (step.threads,)
+
+        def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
+            arguments = []
+            for slot, offset in places:
+                arguments += addresses[slot].buffer, struct.pack("q", addresses[slot].offset + offset)
+            arguments += [struct.pack(code, getattr(scalars[position], part)) for code, position, part in parts]
+            with self._launching, reporting():
+                for index, argument in enumerate(arguments + constants):
+                    program.kernel.set_arg(index, argument)
+                queue.queued(cl.enqueue_nd_range_kernel(queue.handle, program.kernel, *shape))
+
+        return launch

@@ -1,0 +1,132 @@
+"""OpenCL command queues and their memory."""
+
+import mmap
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+from ...core.dtypes import HostArray
+from ...core.layout import raw_bytes
+from ...core.recent import Recent
+from ..base import POOL_SHARE, Allocation, Queue
+from ..selection import backend_devices
+from .api import cl, reporting
+from .context import OpenCLContext
+from .device import OpenCLDevice, describe
+from .memory import Address, BufferAllocation
+
+_MOST_EVENTS = 8
+
+_contexts: Recent[OpenCLContext] = Recent(8)
+_queues: Recent["OpenCLQueue"] = Recent(32)
+
+
+def wrap_queue(handle: Any, device: OpenCLDevice | None = None) -> "OpenCLQueue":
+    def make_context() -> OpenCLContext:
+        listed = (each for each in backend_devices("opencl") if getattr(each, "handle", None) == handle.device)
+        found = device or next(listed, None) or describe(handle.device, "opencl:sub-device")
+        return OpenCLContext(found, handle.context, handle.device)
+
+    def make_queue() -> OpenCLQueue:
+        return OpenCLQueue(_contexts.get((handle.context.int_ptr, handle.device.int_ptr), make_context), handle)
+
+    return _queues.get(handle.int_ptr, make_queue)
+
+
+class OpenCLQueue(Queue):
+    context: OpenCLContext
+
+    def __init__(self, context: OpenCLContext, handle: Any) -> None:
+        self.context, self.handle = context, handle
+        self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(handle))
+        self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._last: Any = None
+        context.queues.add(self)
+        weakref.finalize(self, handle.finish)  # after this, ks.synchronize could not wait for it
+
+    def queued(self, event: Any) -> None:
+        """Note a launch. A barrier after each keeps an out-of-order queue's steps and scratch apart."""
+        self._last = event if self._in_order else cl.enqueue_barrier(self.handle)
+        self.handle.flush()
+
+    def allocate(self, nbytes: int) -> Allocation:
+        if self.pool.managed_bytes - self.pool.active_bytes > self.context.device.memory // POOL_SHARE:
+            self.pool.free_held()
+        nbytes = max(nbytes, 1)
+        with self.allocating(nbytes) as most:
+            if self.pool.alloc_size(self.pool.bin_number(nbytes)) > most:  # the pool rounds up
+                return BufferAllocation(Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes)))
+            return BufferAllocation(Address(self.pool.allocate(nbytes)))
+
+    def upload(self, data: HostArray) -> Allocation:
+        with self.allocating(data.nbytes):
+            return self.context.copy_of(data)
+
+    def borrow(self, data: HostArray) -> Allocation | None:
+        # Runtimes use host memory in place only from an aligned start, so the buffer begins at a page's.
+        lead = data.ctypes.data % mmap.PAGESIZE
+        if not self.context.device.limits.is_cpu or lead + data.nbytes > self.handle.device.max_mem_alloc_size:
+            return None
+        start, flags = data.ctypes.data - lead, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        with reporting():
+            buffer = cl.Buffer(self.context.handle, flags, hostbuf=raw_bytes(start, lead + data.nbytes, data))
+        return BufferAllocation(Address(buffer, lead, origin=start))
+
+    def download(self, address: Any, into: HostArray) -> None:
+        with reporting():
+            self._fence()
+            if isinstance(address.buffer, cl.SVMPointer):
+                cl.enqueue_copy(self.handle, into, cl.SVM(raw_bytes(int(address), into.nbytes)))
+            else:
+                cl.enqueue_copy(self.handle, into, address.buffer, src_offset=address.offset)
+
+    def copy(self, source: Any, target: Any, nbytes: int) -> None:
+        offsets = {"src_offset": source.offset, "dst_offset": target.offset}
+        with reporting():
+            self.queued(cl.enqueue_copy(self.handle, target.buffer, source.buffer, byte_count=nbytes, **offsets))
+
+    def follow(self, other: "OpenCLQueue") -> None:
+        with reporting():
+            marker = cl.enqueue_marker(other.handle)
+            other.handle.flush()
+            cl.enqueue_barrier(self.handle, wait_for=[marker])
+
+    def wait_for(self, events: list[Any]) -> None:
+        self._fence()
+        if foreign := [event for event in events if event.command_queue != self.handle]:
+            cl.enqueue_barrier(self.handle, wait_for=foreign)
+
+    def report_to(self, events: list[Any]) -> None:
+        # The new event follows the old ones, so they can go. PyOpenCL's add_event would wait for them.
+        if self._last is not None:
+            events[:] = [*events[1 - _MOST_EVENTS :], self._last]
+
+    def finish(self) -> None:
+        with reporting():
+            self.handle.finish()
+
+    def time(self, work: Callable[[], object], repeats: int) -> float:
+        self.finish()
+        start = perf_counter()
+        for _ in range(repeats):
+            work()
+        self.finish()
+        return (perf_counter() - start) / repeats
+
+    def _fence(self) -> None:
+        if not self._in_order:
+            cl.enqueue_barrier(self.handle)
+
+    @contextmanager
+    def allocating(self, nbytes: int) -> Iterator[int]:
+        """OpenCL does not tell how much is free, so the error gives what is known."""
+        most, total = self.handle.device.max_mem_alloc_size, self.context.device.memory
+        if nbytes > most:
+            raise self.context.out_of_memory(nbytes, f"at most {most:,} are free for one array")
+        with reporting():
+            try:
+                yield most
+            except (cl.MemoryError, MemoryError):
+                raise self.context.out_of_memory(nbytes, f"at most {total - self.pool.active_bytes:,} are free") from None

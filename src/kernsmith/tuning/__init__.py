@@ -1,0 +1,5 @@
+"""Searching for a problem's fastest config."""
+
+from .search import Trial, Tuning, tune
+
+__all__ = ["Trial", "Tuning", "tune"]

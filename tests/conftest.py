@@ -1,0 +1,57 @@
+"""The suite runs on the device that KERNSMITH_DEVICE names. KERNSMITH_THOROUGH=1 runs the long forms too."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from support import KINDS, THOROUGH, make_kind
+
+import kernsmith as ks
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=100 if THOROUGH else 25,
+    phases=[Phase.explicit, Phase.generate],  # each step of shrinking would compile a kernel
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["KERNSMITH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def device():
+    return ks.empty(0, "float32").device
+
+
+@pytest.fixture(params=["native", "small"])
+def any_limits(request, device):
+    """The device as it is, and as a small GPU: 256 work-items, 16 KB of local memory and no fp64."""
+    small = device.restricted(max_threads=256, shared_bytes=16384, fp64=False, simd_bytes=0, architecture="generic")
+    with ks.device(device if request.param == "native" else small) as chosen:
+        yield chosen
+
+
+@pytest.fixture(params=KINDS)
+def kind(request, device):
+    return make_kind(request.param, device)
+
+
+@pytest.fixture
+def cuda(device):
+    if device.limits.backend != "cuda":
+        pytest.skip("needs a CUDA device")
+    return device
+
+
+@pytest.fixture
+def opencl(device):
+    if device.limits.backend != "opencl":
+        pytest.skip("needs an OpenCL device")
+    return device

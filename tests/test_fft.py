@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import scipy.fft
+from drawn import check_fft
+from hypothesis import given
+from hypothesis import strategies as st
+from support import THOROUGH, assert_transform, random
+
+import kernsmith as ks
+from kernsmith.bench.suites import SMOOTH_LENGTHS
+
+SAMPLE = {1, 2, 3146, 3718, 4095, 4096, *np.random.default_rng(0).choice(SMOOTH_LENGTHS, 16).tolist()}
+
+
+def test_there_are_489_lengths():
+    assert len(SMOOTH_LENGTHS) == 489
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("length", SMOOTH_LENGTHS if THOROUGH else sorted(SAMPLE))
+def test_one_kernel_and_no_scratch(length, dtype):
+    x = random((37 + 8192 // length, length), dtype, length)
+    plan = ks.plan(ks.fft.fft, x)
+    assert (len(plan.steps), plan.scratch_bytes) == (1, 0)
+    assert_transform(plan(x), x)
+
+
+@pytest.mark.parametrize("part", range(2))
+@given(data=st.data())
+def test_any_layout_and_config(any_limits, part, data):
+    check_fft(data.draw, any_limits, longest=(200, 4096)[part])
+
+
+@pytest.mark.parametrize("length", [4096, 4394, 3 * 5 * 7 * 11 * 13, 100000, 1 << 20])
+def test_long_transforms(any_limits, length):
+    x = random((2, length), "complex64")
+    assert_transform(ks.fft.ifft(x), x, inverse=True)
+    assert_transform(ks.fft.fft(x.T[:-5], length, axis=0), x.T[:-5], n=length, axis=0)
+
+
+@pytest.mark.parametrize("split", [(6, 10), (3, 4, 5), (2, 2, 3, 5)])
+@pytest.mark.parametrize("extent", [60, 50])
+def test_passes_of_a_split(split, extent):
+    x = random((7, extent), "complex128")
+    plan = ks.plan(ks.fft.fft, x, 60, config={"SPLIT": split})
+    assert len(plan.steps) == len(split) + (extent < 60)
+    assert plan.scratch_bytes <= 7 * 60 * 16
+    assert_transform(plan(x), x, n=60)
+
+
+def test_a_middle_axis_takes_one_kernel_and_no_copy():
+    x = random((13, 256, 1024), "complex64")
+    plan = ks.plan(ks.fft.fft, x, axis=1)
+    assert (len(plan.steps), plan.scratch_bytes) == (1, 0)
+    assert_transform(plan(x), x, axis=1)
+
+
+def test_in_place_needs_no_scratch():
+    x = random((50, 360), "complex64")
+    array = ks.asarray(x)
+    assert ks.plan(ks.fft.fft, array, out=array).scratch_bytes == 0
+    assert ks.fft.fft(array, out=array) is array
+    assert_transform(array.numpy(), x)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16", "bool"])
+def test_real_input_gives_scipys_type(dtype):
+    x = random((40, 12), dtype)
+    result = ks.fft.fft(x)
+    assert result.dtype == scipy.fft.fft(x).dtype
+    assert_transform(result, x)
+
+
+def test_an_impulse_and_a_constant_are_exact():
+    assert np.array_equal(ks.fft.fft([1.0] + [0.0] * 63), np.ones(64))
+    assert np.array_equal(ks.fft.ifft(np.ones(64)), np.eye(64)[0])
+
+
+def test_a_nan_stays_in_its_row():
+    x = random((21, 45), "complex64")
+    x[20, 3] = x[4, 44] = np.nan
+    result, others = ks.fft.fft(x), [row for row in range(20) if row != 4]
+    assert np.isnan(result[[4, 20]]).all()
+    assert_transform(result[others], x[others])
+
+
+def test_nothing_is_padded_to_zeros():
+    assert np.array_equal(ks.fft.fft(np.empty((3, 0), "complex64"), n=4), np.zeros((3, 4)))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"n": 34}, ValueError, "factor 17"),
+        ({"n": 0}, ValueError, "invalid number of data points"),
+        ({"n": 2.5}, TypeError, "n must be an integer"),
+        ({"axis": 2}, IndexError, "out of bounds"),
+        ({"axis": [0]}, TypeError, "axis must be an integer"),
+        ({"norm": "none"}, ValueError, "norm"),
+        ({"config": {"RADICES": (4, 4)}}, ks.ConfigError, "product of RADICES"),
+        ({"config": {"RADICES": (2, 1, 4)}}, ks.ConfigError, "first or last"),
+        ({"config": {"RADICES": (2, 4), "ROWS": 65536}}, ks.ConfigError, "local memory"),
+        ({"config": {"SPLIT": (2, 2)}}, ks.ConfigError, "product of SPLIT"),
+    ],
+)
+def test_bad_arguments(options, error, message):
+    with pytest.raises(error, match=message):
+        ks.plan(ks.fft.fft, random((2, 8), "complex64"), **options)

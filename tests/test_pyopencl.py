@@ -1,0 +1,79 @@
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+import pytest
+from support import assert_product, assert_transform, random
+
+import kernsmith as ks
+
+
+@pytest.fixture
+def context(opencl):
+    return cl.Context([opencl.handle])
+
+
+def test_offsets_and_strides_in_the_users_own_context(context):
+    queue, x = cl.CommandQueue(context), random((9, 33), "complex64")
+    result = ks.fft.fft(cl_array.to_device(queue, x)[1::2, 1:])
+    assert (result.queue, result.context) == (queue, context)
+    assert_transform(result.get(), x[1::2, 1:])
+
+
+def test_work_waits_on_events_and_adds_its_own(context):
+    queue, other, x = cl.CommandQueue(context), cl.CommandQueue(context), random((8, 16), "complex64")
+    source, gate = cl_array.zeros(queue, x.shape, x.dtype), cl.UserEvent(context)
+    plan = ks.plan(ks.fft.fft, source)
+    queue.finish()
+    source.add_event(cl.enqueue_copy(other, source.data, x, wait_for=[gate], is_blocking=False))
+    other.flush()
+    try:
+        results = [plan(source) for _ in range(20)]  # none of these may wait on the host
+        event = results[-1].events[-1]
+        assert event in source.events
+        assert event.command_execution_status != cl.command_execution_status.COMPLETE
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert_transform(results[0].get(other), x)
+
+
+def test_a_chosen_queue_takes_uploads_and_arrays_without_a_queue(context):
+    queue, x = cl.CommandQueue(context), random((5, 5))
+    homeless = cl_array.to_device(queue, x).with_queue(None)
+    assert_product(ks.matmul(homeless, x).get(), x, x)
+    with ks.device(queue):
+        exported = ks.asarray(x)[1:].to_pyopencl()
+        assert ks.copy(homeless).queue == exported.queue == queue
+    assert np.array_equal(exported.get(), x[1:])
+
+
+def test_an_out_of_order_queue_keeps_steps_in_order(context, opencl):
+    flag = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    if not opencl.handle.queue_properties & flag:
+        pytest.skip("needs out-of-order queues")
+    x = random((64, 240), "complex64")
+    source = cl_array.to_device(cl.CommandQueue(context, properties=flag), x)
+    plan = ks.plan(ks.fft.fft, source, config={"SPLIT": (4, 6, 10)})
+    for result in [plan(source) for _ in range(5)]:
+        assert_transform(result.get(), x)
+
+
+def test_overlap_is_seen_through_a_sub_buffer(context):
+    queue, x = cl.CommandQueue(context), random(1 << 16)
+    whole = cl_array.to_device(queue, x)
+    later = cl_array.Array(queue, (60000,), x.dtype, data=whole.data.get_sub_region(4096, 240000))
+    assert ks.plan(ks.copy, whole[:60000], later).scratch_bytes
+    assert np.array_equal(ks.copy(whole[:60000], later).get(), x[:60000])
+
+
+def test_shared_virtual_memory(context, opencl):
+    if "OpenCL 1" in opencl.handle.version or not opencl.handle.svm_capabilities:
+        pytest.skip("needs shared virtual memory")
+    queue, x = cl.CommandQueue(context), random((6, 8))
+    array = cl_array.to_device(queue, x, allocator=cl.tools.SVMAllocator(context, queue=queue))
+    assert np.array_equal(ks.transpose(array[1:]).get(), x[1:].T)
+    assert np.array_equal(ks.asarray(array)[2:].numpy(), x[2:])
+
+
+def test_two_contexts_are_refused(context):
+    with pytest.raises(ks.DeviceError, match="another OpenCL context"):
+        ks.copy(cl_array.zeros(cl.CommandQueue(context), 4, "float32"), ks.empty(4, "float32"))
