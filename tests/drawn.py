@@ -35,7 +35,7 @@ def check_copy(draw, device):
         "COPY_WPT": one_of(draw, 1, 2, 4, 8),
     }
     if ks.plan(ks.copy, source.array, target.array).config["TILE_X"]:
-        config |= {"TILE_X": one_of(draw, 8, 24, 32), "TILE_Y": one_of(draw, 8, 16, 24)}
+        config |= {"TILE_X": one_of(draw, 16, 24, 32), "TILE_Y": one_of(draw, 8, 16, 24), "SKEW": one_of(draw, 0, 1)}
     planned(ks.copy, source.array, target.array, config=one_of(draw, config, config, None))(source.array, target.array)
     assert np.array_equal(target.result(), values.astype(wider))
     source.assert_unchanged()

@@ -61,3 +61,11 @@ def test_many_short_axes():
 def test_bad_axes(axes, error, message):
     with pytest.raises(error, match=message):
         ks.transpose(random((2, 3)), axes)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex64"])
+def test_skewed_tiles(any_limits, dtype):
+    x, target = random((2, 131, 70), dtype), plain(3).put(np.zeros((2, 70, 131), dtype))
+    config = {"COPY_DIMX": 64, "COPY_VW": 4, "TILE_X": 32, "TILE_Y": 16, "SKEW": 1}
+    ks.plan(ks.transpose, x, (0, 2, 1), target.array, config=config)(x, target.array)
+    assert np.array_equal(target.result(), x.mT)

@@ -138,11 +138,11 @@ def test_a_thread_with_no_context_or_another():
     plan = ks.plan(ks.fft.fft, source, out=out)
 
     def work(own_context):
-        context = driver.cuCtxCreate(None, 0, 0)[1] if own_context else driver.CUcontext(0)
+        context = own_context and driver.cuCtxCreate(None, 0, 0)[1]
         ks.copy(np.zeros_like(X), out)
         result = plan(source, out=out).numpy()
-        assert int(driver.cuCtxGetCurrent()[1]) == int(context)
         if own_context:
+            assert int(driver.cuCtxGetCurrent()[1]) == int(context)
             driver.cuCtxDestroy(context)
         return result
 

@@ -4,6 +4,6 @@ from .array import Array
 from .creation import asarray, empty
 from .host import Host, Mirror
 from .kind import Kind
-from .registry import PROBES, kind_of
+from .registry import kind_of
 
-__all__ = ["PROBES", "Array", "Host", "Kind", "Mirror", "asarray", "empty", "kind_of"]
+__all__ = ["Array", "Host", "Kind", "Mirror", "asarray", "empty", "kind_of"]

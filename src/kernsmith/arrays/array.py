@@ -44,7 +44,6 @@ class Array:
 
     @classmethod
     def _allocate(cls, layout: Layout, queue: Queue) -> Self:
-        queue.context.device.limits.require(layout.dtype)
         queue.refuse_capture("allocate a ks.Array; pass one as out=")
         allocation = queue.allocate(layout.nbytes)
         return cls(Storage(allocation, queue), allocation.address, layout)

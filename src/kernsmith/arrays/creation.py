@@ -39,4 +39,6 @@ def empty(shape: int | Sequence[int], dtype: Any, like: Any = None) -> Any:
             return kind.allocator(layout, like)(like, kind.wrap(like)._storage.queue())[0]
         if kind.returns_host:
             return kind.from_host(np.empty(extents, layout.dtype))
-    return Array._allocate(layout, current_queue())
+    queue = current_queue()
+    queue.context.device.limits.require(layout.dtype)
+    return Array._allocate(layout, queue)

@@ -12,7 +12,7 @@ from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue
 from ..runtime.selection import find_device
 from .array import Array, Storage
-from .kind import Allocator, DeviceKind
+from .kind import Allocator, DeviceKind, Recogniser
 
 
 class CupyKind(DeviceKind):
@@ -27,6 +27,15 @@ class CupyKind(DeviceKind):
             raise DeviceError("this CuPy array is in ROCm memory, which neither CUDA nor OpenCL can reach")
         layout = Layout.from_bytes(as_dtype(array.dtype), array.shape, array.strides)
         return Array(Storage(array, _current_stream(array.device.id)), array.data.ptr, layout)
+
+    def recogniser(self, like: Any) -> Recogniser:
+        constants = {name: getattr(like, name) for name in ("shape", "strides", "dtype")}
+        return Recogniser(
+            "type({x}) is {kind} and {x}.shape == {shape} and {x}.strides == {strides} and {x}.dtype == {dtype}"
+            " and {x}.data.device_id == {ordinal}",
+            "{x}.data.ptr",
+            constants | {"kind": type(like), "ordinal": like.data.device_id},
+        )
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, dtype, ordinal = layout.shape, layout.dtype, like.device.id

@@ -76,7 +76,8 @@ def capsule(
 ) -> Any:
     """NumPy builds the capsule, and its deleter drops `owner`. Only the place and type need correcting."""
     ghost = replace(layout, dtype=dlpack.carrier(layout.dtype)).ghost(owner=owner)
-    ghost.flags.writeable = writable
+    if not writable:
+        ghost.flags.writeable = False
     result = ghost.__dlpack__(max_version=max_version)
     tensor = dlpack.open_capsule(result).tensor
     tensor.data, tensor.byte_offset, tensor.code = data, byte_offset, dlpack.type_code(layout.dtype)

@@ -46,7 +46,8 @@ def _from_host_capsule(capsule: Any) -> Host:
     tensor, writable = dlpack.open_capsule(capsule)
     layout = tensor.layout
     data = raw_bytes(tensor.data + tensor.byte_offset + layout.span.start, len(layout.span), capsule)
-    data.flags.writeable = writable
+    if not writable:
+        data.flags.writeable = False
     return Host(layout.view(data, -layout.span.start))
 
 
@@ -88,6 +89,7 @@ def _from_cuda_interface(array: Any) -> Array:
         raise TypeError(f"a device array must be in the device's byte order, not {described}")
     dtype = bfloat16 if described == np.dtype("V2") else as_dtype(described)  # as CuPy and ml_dtypes spell it
     address, read_only = interface["data"]
-    queue = stream_on(ordinal_of(address), interface.get("stream") or 0, array if interface.get("stream") else None)
+    stream = interface.get("stream") or 0  # up to 2 it is a default stream; any other lives as long as the array
+    queue = stream_on(ordinal_of(address), stream, array if stream > 2 else None)
     layout = Layout.from_bytes(dtype, interface["shape"], interface.get("strides"))
     return Array(Storage(array, queue, not read_only), address, layout)

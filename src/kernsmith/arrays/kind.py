@@ -1,7 +1,7 @@
 """What kernsmith needs to know about one library's arrays."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from ..runtime import Queue
 from .array import Array
 from .host import Host
 
-Probe: TypeAlias = Callable[[Any], tuple[Hashable, int]]
 Allocator: TypeAlias = Callable[[Any, Queue], tuple[Any, int]]
 """Makes an array like a given one, for work on a queue. Returns it with its address."""
 
@@ -19,15 +18,21 @@ INDIRECT = ("indirect", 0)
 """What a probe says of an array that must first be resolved."""
 
 
+class Recogniser(NamedTuple):
+    """The quickest way to tell that an array {x} has a known signature, its alignment apart, as Python source."""
+
+    test: str
+    address: str
+    constants: dict[str, Any]
+    """What the other {names} in the test stand for."""
+
+
 class Kind:
     """The defaults suit NumPy, and whatever else NumPy can make an array of."""
 
     @staticmethod
     def probe(array: Any) -> tuple[Hashable, int]:
-        """A signature, equal only for arrays that a call can treat alike, and the first element's address.
-
-        This runs for every operand of every call.
-        """
+        """A signature, equal only for arrays that a call can treat alike, and the first element's address."""
         return INDIRECT
 
     def resolve(self, array: Any) -> Any:
@@ -51,6 +56,10 @@ class Kind:
 
     def wrap(self, array: Any) -> Array:
         """A device array as a ks.Array on the same memory."""
+        raise NotImplementedError
+
+    def recogniser(self, like: Any) -> Recogniser:
+        """For an array on a CUDA device."""
         raise NotImplementedError
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
@@ -81,6 +90,10 @@ class OwnKind(DeviceKind):
 
     def wrap(self, array: Array) -> Array:
         return array
+
+    def recogniser(self, like: Array) -> Recogniser:
+        constants = {"kind": type(like), "signature": like._probed[0]}
+        return Recogniser("type({x}) is {kind} and {x}._probed[0] == {signature}", "{x}._address", constants)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Array, queue: Queue) -> tuple[Array, int]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .array import Array
 from .foreign_kind import ForeignKind
-from .kind import Kind, OwnKind, Probe
+from .kind import Kind, OwnKind
 
 _LIBRARIES = (
     ("cupy", "ndarray", "cupy_kind", "CupyKind"),
@@ -18,13 +18,9 @@ _LIBRARIES = (
 )
 _NUMPY, _OWN, _FOREIGN = Kind(), OwnKind(), ForeignKind()
 
-PROBES: dict[type, Probe] = {}
-"""Of the types that `kind_of` has seen."""
-
 
 def kind_of(array: Any) -> Kind:
     kind = _kind_of_type(type(array))  # type: ignore[arg-type]
-    PROBES[type(array)] = kind.probe
     if kind is _NUMPY and not isinstance(array, np.ndarray):  # the protocols may be an instance's own attributes
         return _FOREIGN if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__") else kind
     return kind

@@ -14,7 +14,10 @@ from ..runtime import Queue
 from ..runtime.selection import find_device
 from .array import Array, Storage
 from .host import Host
-from .kind import INDIRECT, Allocator, Kind
+from .kind import INDIRECT, Allocator, Kind, Recogniser
+
+_compiled_helpers = torch._C._dynamo.guards
+"""What the code that torch.compile writes uses to check and allocate tensors: 1 us or so saved on each."""
 
 
 class TorchKind(Kind):
@@ -28,7 +31,7 @@ class TorchKind(Kind):
         if not tensor.is_cuda:
             return INDIRECT
         address = tensor.data_ptr()
-        flags = tensor.is_conj(), tensor.is_neg()
+        flags = tensor.is_conj(), tensor.is_neg(), tensor.requires_grad
         return (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), address % ALIGNMENT, flags), address
 
     def resolve(self, tensor: Any) -> Any:
@@ -54,12 +57,22 @@ class TorchKind(Kind):
         storage = Storage(tensor, _current_stream(tensor.get_device()), written=partial(self.written, tensor))
         return Array(storage, tensor.data_ptr(), _layout(tensor))
 
+    def recogniser(self, like: Any) -> Recogniser:
+        # One call checks the class, type, device, shape, strides, lazy bits and requires_grad.
+        guard = _compiled_helpers.TensorGuards(like, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        test = "{check}({x})" + " and not {grad_mode}()" * like.requires_grad
+        return Recogniser(test, "{x}.data_ptr()", {"check": guard.check, "grad_mode": torch.is_grad_enabled})
+
     def allocator(self, layout: Layout, like: Any) -> Allocator:
-        make, shape, strides = torch.empty_strided, layout.shape, layout.strides
-        dtype, device = getattr(torch, layout.dtype.name), like.device
+        shape, strides, dtype = layout.shape, layout.strides, getattr(torch, layout.dtype.name)
+        make, ordinal, current_device = _compiled_helpers._empty_strided_cuda, like.get_device(), torch._C._cuda_getDevice
+        alone = torch.cuda.device_count() == 1
 
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
-            result = make(shape, strides, dtype=dtype, device=device)
+            if alone or current_device() == ordinal:
+                result = make(shape, strides, dtype)
+            else:
+                result = like.new_empty(shape, dtype=dtype)
             return result, result.data_ptr()
 
         return allocate

@@ -1,7 +1,11 @@
 """CLBlast and clFFT, through their C interfaces, where the system has them."""
 
+import atexit
 import ctypes
+import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref, c_double, c_float, c_size_t, c_void_p
 from functools import cache
 from typing import Any
@@ -34,6 +38,19 @@ def _check(peer: str, status: int) -> None:
         raise DeviceError(f"{peer} failed with status {status}")
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Drop what C code writes to standard error."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 def clblast(case: Case) -> Peers:
     spec, library = case.spec, _library("libclblast.so.1")
     if library is None or spec.dtype not in (float32, float64) or spec.batch > 1:
@@ -49,17 +66,26 @@ def clblast(case: Case) -> Peers:
     yield "CLBlast", lambda: _check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None))
 
 
+@cache
+def _clfft_library() -> Any:
+    if library := _library("libclFFT.so.2"):
+        _check("clFFT", library.clfftSetup(None))
+        atexit.register(library.clfftTeardown)
+    return library
+
+
 def clfft(case: Case) -> Peers:
-    if (library := _library("libclFFT.so.2")) is None:
+    if (library := _clfft_library()) is None:
         return
     queue, (source, target) = _handles(case)
     handle, plan, length = c_void_p(queue.int_ptr), c_size_t(), c_size_t(case.out.shape[-1])
-    _check("clFFT", library.clfftSetup(None))
     _check("clFFT", library.clfftCreateDefaultPlan(byref(plan), c_void_p(queue.context.int_ptr), 1, byref(length)))
     weakref.finalize(case, library.clfftDestroyPlan, byref(plan))
     library.clfftSetPlanPrecision(plan, _SINGLE if case.out.dtype == complex64 else _DOUBLE)
     library.clfftSetResultLocation(plan, _OUT_OF_PLACE)
     library.clfftSetPlanBatchSize(plan, c_size_t(case.out.size // length.value))
     library.clfftSetPlanDistance(plan, length, length)
+    with _quiet():  # a failed build, as on Intel's runtime, prints its whole log
+        status = library.clfftBakePlan(plan, 1, byref(handle), None, None)
     arguments = plan, _FORWARD, 1, byref(handle), 0, None, None, byref(source), byref(target), None
-    yield "clFFT", lambda: _check("clFFT", library.clfftEnqueueTransform(*arguments))
+    yield "clFFT", lambda: _check("clFFT", status or library.clfftEnqueueTransform(*arguments))

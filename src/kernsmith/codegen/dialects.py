@@ -50,6 +50,14 @@ class Dialect(ABC):
     def store(self, pointer: str, space: Space, dtype: DType, lanes: int, value: str) -> str:
         return f"*({self.spaces[space]}{self.type(dtype, lanes)}*)({pointer}) = {value}"
 
+    def stream(self, pointer: str, dtype: DType, lanes: int, value: str) -> str:
+        """A store to global memory that the cache should be quick to evict."""
+        return self.store(pointer, "global", dtype, lanes, value)
+
+    def prefetch(self, pointer: str, nbytes: int) -> str:
+        """Only where the limits say that the device `prefetches`."""
+        raise NotImplementedError
+
     @abstractmethod
     def vector(self, dtype: DType, parts: Sequence[str]) -> str: ...
 
@@ -105,6 +113,22 @@ class Cuda(Dialect):
 
     def vector(self, dtype: DType, parts: Sequence[str]) -> str:
         return f"{self.type(dtype, len(parts))}{{{', '.join(parts)}}}"
+
+    def stream(self, pointer: str, dtype: DType, lanes: int, value: str) -> str:
+        if dtype not in (float32, float64) or lanes != 2:
+            return super().stream(pointer, dtype, lanes, value)
+        bits, code = 8 * dtype.itemsize, dtype.char
+        self.definitions[
+            f"__device__ void stream({self.type(dtype)}* p, {self.type(dtype, 2)} v) {{ asm volatile("
+            f'"st.global.cs.v2.f{bits} [%0], {{%1, %2}};" :: "l"(p), "{code}"(v.s0), "{code}"(v.s1)); }}'
+        ] = None
+        return f"stream({pointer}, {value})"
+
+    def prefetch(self, pointer: str, nbytes: int) -> str:
+        # The instruction wants whole, aligned units. These all lie inside the range.
+        address = f"((unsigned long long){pointer} + {ALIGNMENT - 1}) & ~{ALIGNMENT - 1}ull"
+        size = (nbytes // ALIGNMENT - 1) * ALIGNMENT
+        return f'asm volatile("cp.async.bulk.prefetch.L2.global [%0], {size};" :: "l"({address}))'
 
     def header(self, name: str, threads: int, residents: int) -> str:
         bounds = f"{threads}, {residents}" if residents else threads

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.dtypes import HALVES, DType, arithmetic, float32, is_complex, real_part
 from .dialects import Space
-from .indices import Index
+from .indices import Index, Int
 from .listing import current
 from .values import Complex, Number, Real, Value, cast, define, from_parts, lane, parts, spell, spell_vector
 
@@ -30,6 +30,8 @@ class Memory:
     neg: bool = False
     unaligned: bool = False
     """Complex elements are aligned only as their parts are."""
+    streaming: bool = False
+    """What is stored will not be read again before the cache has turned over."""
 
     @property
     def type(self) -> str:
@@ -41,7 +43,12 @@ class Memory:
         if isinstance(index, int) and index == 0:
             return self
         name = current().define(self.type, self._pointer(index), self.name.split("_")[0])
-        return Memory(name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned)
+        return Memory(name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned, self.streaming)
+
+    def phase(self, count: int) -> Index:
+        """Elements since the last address at which a block of `count` of them would be aligned."""
+        word = current().dialect.type(np.dtype("u8"))
+        return Int(f"(int)(({word}){self.name} / {self.dtype.itemsize} % {count})", count)
 
     def __getitem__(self, index: Index) -> Number:
         return self.load(index, 1)[0]
@@ -80,7 +87,16 @@ class Memory:
             reals = [Value(f"{convert}({spell(part, float32)})", _BITS) for part in reals]
         for start in range(0, len(reals), lanes):
             vector = spell_vector(reals[start : start + lanes], real)
-            listing.line(dialect.store(self._pointer(index, start), self.space, real, lanes, vector) + ";")
+            pointer = self._pointer(index, start)
+            if self.streaming:
+                listing.line(dialect.stream(pointer, real, lanes, vector) + ";")
+            else:
+                listing.line(dialect.store(pointer, self.space, real, lanes, vector) + ";")
+
+    def prefetch(self, count: int) -> None:
+        """Start to bring so many elements into the cache."""
+        listing = current()
+        listing.line(listing.dialect.prefetch(self.name, count * self.dtype.itemsize) + ";")
 
     @property
     def _parts(self) -> int:

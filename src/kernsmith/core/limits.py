@@ -28,6 +28,11 @@ class Limits:
     def is_hopper(self) -> bool:
         return self.architecture == "sm_90"
 
+    @property
+    def prefetches(self) -> bool:
+        """Whether one instruction can bring a whole range of memory into the cache."""
+        return self.backend == "cuda" and int(self.architecture.removeprefix("sm_")) >= 90
+
     def lanes(self, dtype: DType) -> int:
         """How many values of `dtype` one instruction of a work-item computes; complex parts lie apart."""
         return max(1, min(16, self.simd_bytes // real_part(dtype).itemsize))

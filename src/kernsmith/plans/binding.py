@@ -11,9 +11,10 @@ from ..core.layout import ALIGNMENT, Layout
 from ..core.overlap import overlap
 from ..kernels.copy import Copy
 from ..kernels.family import Arena, Config, Problem, Settings
-from ..runtime import Launch, Queue, chosen_queue
+from ..runtime import Queue, chosen_queue
 from .operation import Operation
 from .schedule import Schedule, choose_config
+from .shortcut import decline, make_shortcut
 
 
 def lead_of(arrays: Sequence[Any], has_output: bool) -> int:
@@ -34,80 +35,69 @@ class Binding:
     def __init__(
         self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], settings: Settings | None
     ) -> None:
-        self.operation, self._options, self._settings = operation, options, settings
+        self.operation, self.options, self._settings = operation, options, settings
         self._kinds = [kind_of(array) for array in arrays]
         wrapped = [kind.wrap(array) for kind, array in zip(self._kinds, arrays, strict=True)]
         self._has_output = operation.has_output(arrays)
-        self._lead = lead_of(arrays, self._has_output)
-        self.own_queue = wrapped[self._lead]._storage.queue
+        self.lead = lead_of(arrays, self._has_output)
+        self.own_queue = wrapped[self.lead]._storage.queue
         self._queues = list(dict.fromkeys(array._storage.queue for array in wrapped))
         self.context = self.own_queue().context
         self.layouts = self._check(wrapped)
 
         *inputs, target = self.layouts
         self._has_events = self.context.device.limits.backend == "opencl"
-        self._is_alone = len(self._queues) == 1 and not self._has_events
-        self._written = self._kinds[-1].written if self._has_output else None
-        self._allocate = None if self._has_output else self._kinds[self._lead].allocator(target, arrays[self._lead])
-        self._reaches = [
+        self.written = self._kinds[-1].written if self._has_output else None
+        self.allocate = None if self._has_output else self._kinds[self.lead].allocator(target, arrays[self.lead])
+        self.reaches = [
             (each.slot, each.span.start - target.span.stop, each.span.stop - target.span.start)
             for each in inputs
             if self._has_output and each.size and target.size
         ]
         """The distances from an input to the output between which their bytes may meet."""
         self.problem: Problem[Any] | None = operation.pose(*self.layouts, *options) if target.size else None
-        self.config = self._configure(self.problem) if self.problem else Config()
+        self.config = choose_config(self.problem, self.context.device, settings) if self.problem else Config()
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
-        self._launch: Launch | None = None
+        alone = len(self._queues) == 1 and not self._has_events
+        self.shortcut = make_shortcut(self, arrays) if alone else decline
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:
-        if scalars:
-            scalars = self.check_scalars(scalars)
-        queue, launch = self.own_queue(), self._launch
-        if allocate := self._allocate:
-            result, target = allocate(arrays[self._lead], queue)
-            addresses.append(target)
-        else:
-            result, target = arrays[-1], addresses[-1]
-            for slot, low, high in self._reaches:
-                if low < target - addresses[slot] < high:
-                    launch = None
-        if launch is None:
-            launch = self.schedule(addresses).launch
-        if self._is_alone and chosen_queue.get() is None:
-            launch(queue, addresses, scalars)
-        else:
-            self._launch_in_order(launch, queue_for(queue), [*arrays, result], addresses, scalars)
-        if written := self._written:
-            written(result)
-        return result
-
-    def check_scalars(self, scalars: Sequence[Any]) -> list[complex]:
-        return self.operation.check_scalars(scalars, self.layouts[-1].dtype, self._has_output)
-
-    def schedule(self, addresses: Sequence[int]) -> Schedule:
-        """For arrays at these addresses."""
-        near = [(slot, addresses[-1] - addresses[slot], low, high) for slot, low, high in self._reaches]
-        return self._schedule_at(tuple((slot, distance) for slot, distance, low, high in near if low < distance < high))
-
-    def _launch_in_order(
-        self, launch: Launch, queue: Queue, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[complex]
-    ) -> None:
         """After what is pending on any operand's own queue or events, and before what comes there next."""
+        if (result := self.shortcut(self.options, arrays, scalars)) is not None:
+            return result
+        scalars, queue, kinds = self.check_scalars(scalars), queue_for(self.own_queue()), self._kinds
+        if self.allocate:
+            result, address = self.allocate(arrays[self.lead], queue)
+            arrays, addresses, kinds = [*arrays, result], [*addresses, address], [*kinds, kinds[self.lead]]
+        launch = self.schedule(addresses).launch
         others = {other for find in self._queues if (other := find()) != queue}
-        kinds = [*self._kinds, self._kinds[self._lead]]
-        pairs = zip(kinds, arrays, strict=True) if self._has_events else ()
+        pairs = zip(kinds, arrays, strict=True) if self._has_events and self.problem else ()
         event_lists = {id(events): events for kind, array in pairs for events in [kind.events(array)]}.values()
+
         for other in others:
             queue.follow(other)
         for events in event_lists:
             queue.wait_for(events)
         launch(queue, addresses, scalars)
-        for events in event_lists if self.problem else ():
+        for events in event_lists:
             queue.report_to(events)
         for other in others:
             other.follow(queue)
+        if self.written:
+            self.written(arrays[-1])
+        return arrays[-1]
+
+    def check_scalars(self, scalars: Sequence[Any]) -> Sequence[complex]:
+        return self.operation.check_scalars(scalars, self.layouts[-1].dtype, self._has_output)
+
+    def schedule(self, addresses: Sequence[int] | None) -> Schedule:
+        """For arrays at these addresses, or with None for arrays that lie apart."""
+        near = []
+        for slot, low, high in self.reaches if addresses else ():
+            if low < (distance := addresses[-1] - addresses[slot]) < high:  # type: ignore[index]
+                near.append((slot, distance))
+        return self._schedule_at(tuple(near))
 
     def _check(self, arrays: Sequence[Array]) -> list[Layout]:
         """The layouts of the inputs and the output."""
@@ -115,12 +105,12 @@ class Binding:
         layouts = []
         for slot, (name, array) in enumerate(zip(names, arrays, strict=False)):
             if array._storage.queue().context is not self.context:
-                lead = f"{names[self._lead]} is on {device}"
+                lead = f"{names[self.lead]} is on {device}"
                 where = f"on {array.device}" if array.device != device else "in another OpenCL context"
                 raise DeviceError(f"{lead}, but {name} is {where}; kernsmith does not move arrays between them")
             layouts.append(replace(array._layout, slot=slot, phase=array._address % ALIGNMENT))
             layouts[-1].require_aligned(name)
-        dtype, shape = operation.result(*layouts[: len(names) - 1], *self._options)
+        dtype, shape = operation.result(*layouts[: len(names) - 1], *self.options)
         if self._has_output:
             operation.check_output(layouts[-1], arrays[-1]._storage.writable, dtype, shape)
         else:
@@ -128,9 +118,6 @@ class Binding:
         for layout in layouts:
             device.limits.require(layout.dtype)
         return layouts
-
-    def _configure(self, problem: Problem[Any]) -> Config:
-        return choose_config(problem, self.context.device, self._settings)
 
     def _find_schedule(self, near: tuple[tuple[int, int], ...]) -> Schedule:
         """Given the inputs that lie near the output, and how far before it they start."""
@@ -153,14 +140,11 @@ class Binding:
             copy, layouts[slot] = Copy.of(distinct, spare), spare.broadcast(layouts[slot].shape)
             work.append((copy, choose_config(copy, self.context.device)))
         if spared:
-            problem = self.operation.pose(*layouts, *self._options)
+            problem = self.operation.pose(*layouts, *self.options)
             work.append((problem, choose_config(problem, self.context.device, self._fitting(problem))))
         elif self.problem:
             work.append((self.problem, self.config))
-        schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
-        if not spared:
-            self._launch = schedule.launch
-        return schedule
+        return Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
 
     def _fitting(self, problem: Problem[Any]) -> Settings | None:
         """The caller's settings, unless sparing an input has changed the problem so that they are illegal."""

@@ -2,47 +2,61 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import partial, wraps
-from typing import Any, ParamSpec, TypeAlias
+from functools import wraps
+from typing import Any, ParamSpec
 
-from ..arrays import PROBES, Mirror, kind_of
+from ..arrays import Mirror, kind_of
 from ..arrays.kind import INDIRECT
 from ..core.layout import Layout
 from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
 from .binding import Binding
 from .operation import Call, Operation
+from .shortcut import Shortcut, decline
 from .staging import Staged
 
 P = ParamSpec("P")
-Run: TypeAlias = Callable[[Sequence[Any], list[int], Sequence[Any]], Any]
 
-_MOST_BINDINGS = 1024
+_MOST_BINDINGS = 512
 
 
 class Dispatcher:
-    """Runs calls, and keeps the bindings of the latest signatures."""
+    """Runs the calls of one operation, and keeps the bindings of the latest signatures."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings
-        self._runs: dict[Hashable, Run] = {}
+        self._bindings: dict[Hashable, Binding] = {}
+        self.latest: Shortcut = decline
+        """The last call's shortcut, which callers try before `run`."""
 
     def run(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
-        key, addresses = [operation, options], []
+        key, addresses = [options], []
+        for array in arrays:
+            if (probed := kind_of(array).probe(array)) is INDIRECT:
+                staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
+                return staged.deliver(self.run(operation, options, staged.arrays, scalars))
+            key.append(probed[0])
+            addresses.append(probed[1])
         try:
-            for array in arrays:
-                signature, address = PROBES[type(array)](array)
-                key.append(signature)
-                addresses.append(address)
-            run = self._runs[tuple(key)]
-        except (KeyError, TypeError):  # something is new, or an option is unhashable
-            pass
-        else:
-            return run(arrays, addresses, scalars)
-        return self._run_new(operation, options, arrays, scalars)
+            binding = self._bindings.get(tuple(key))
+        except TypeError:  # an unhashable option, which binding will refuse by name
+            binding = None
+        binding = binding or self.bind(operation, options, arrays)
+        self.latest = binding.shortcut
+        return binding.run(arrays, addresses, scalars)
 
-    def forget(self) -> None:
-        self._runs.clear()
+    def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
+        """For device arrays."""
+        for index, array in enumerate(arrays):
+            if not isinstance(array, Mirror):
+                self.accept(index, kind_of(array).wrap(array)._layout)
+        binding = Binding(operation, options, arrays, self._settings)
+        if len(self._bindings) >= _MOST_BINDINGS:
+            for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
+                self._bindings.pop(oldest, None)
+        with suppress(TypeError):
+            self._bindings[options, *(kind_of(array).probe(array)[0] for array in arrays)] = binding
+        return binding
 
     def accept(self, index: int, layout: Layout) -> None:
         """Raise if the operand at `index` may not have this layout."""
@@ -51,49 +65,29 @@ class Dispatcher:
         """For calls without a device array."""
         return current_queue()
 
-    def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
-        """For device arrays."""
-        for index, array in enumerate(arrays):
-            if not isinstance(array, Mirror):
-                self.accept(index, kind_of(array).wrap(array)._layout)
-        binding = Binding(operation, options, arrays, self._settings)
-        self._keep((operation, options, *(kind_of(array).probe(array)[0] for array in arrays)), binding.run)
-        return binding
-
-    def _run_new(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
-        probed = [kind_of(array).probe(array) for array in arrays]
-        run: Run
-        if any(each is INDIRECT for each in probed):
-            run = partial(self._run_staged, operation, options)
-            self._keep((operation, options, *(signature for signature, _ in probed)), run)
-        else:
-            run = self.bind(operation, options, arrays).run
-        return run(arrays, [address for _, address in probed], scalars)
-
-    def _run_staged(
-        self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], _: list[int], scalars: Sequence[Any]
-    ) -> Any:
-        staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
-        return staged.deliver(self.run(operation, options, staged.arrays, scalars))
-
-    def _keep(self, key: tuple[Any, ...], run: Run) -> None:
-        if len(self._runs) >= _MOST_BINDINGS:
-            for oldest in list(self._runs)[: _MOST_BINDINGS // 4]:
-                self._runs.pop(oldest, None)
-        with suppress(TypeError):
-            self._runs[key] = run
+    def forget(self) -> None:
+        self._bindings.clear()
+        self.latest = decline
 
 
-PLAIN_CALLS = Dispatcher()
+_plain: list[Dispatcher] = []
 
 
 def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
     """Turn a function that describes a call into one that makes it. `ks.plan` uses the description."""
-    run = PLAIN_CALLS.run
+    _plain.append(dispatcher := Dispatcher())
 
     @wraps(describe, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
-        return run(*describe(*args, **kwargs))
+        described, options, arrays, scalars = describe(*args, **kwargs)
+        result = dispatcher.latest(options, arrays, scalars)
+        return dispatcher.run(described, options, arrays, scalars) if result is None else result
 
     call.describe = describe  # type: ignore[attr-defined]
     return call
+
+
+def forget_bindings() -> None:
+    """Make the plain functions choose their configs anew. Plans keep theirs."""
+    for dispatcher in _plain:
+        dispatcher.forget()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, DType, is_complex, promote
+from ..core.dtypes import FLOATS, INTEGERS, DType, is_complex, promote
 from ..core.layout import Layout
 from ..core.overlap import overlaps_itself
 from ..kernels.family import Problem
@@ -43,18 +43,24 @@ class Operation:
         if overlaps_itself(target):
             raise ValueError(f"{name} overlaps itself: with its strides, several elements share memory")
 
-    def check_scalars(self, scalars: Sequence[Any], dtype: DType, has_output: bool) -> list[complex]:
-        values = []
-        for name, scalar in zip(self.scalars, scalars, strict=True):
-            is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
-            if not (isinstance(scalar, float | int | Number) or (is_numpy and scalar.dtype in FLOATS)):
-                raise TypeError(f"{name} must be a number, not {type(scalar).__name__}")
-            values.append(value := complex(scalar))  # type: ignore[arg-type]
-            if value.imag and not is_complex(dtype):
-                raise TypeError(f"{name} is complex, but the arrays are {dtype}")
-        if not has_output and self.reads_output(values):
+    def check_scalars(self, scalars: Sequence[Any], dtype: DType, has_output: bool) -> Sequence[complex]:
+        """As Python numbers."""
+        for scalar in scalars:
+            if type(scalar) is not float and type(scalar) is not int:
+                scalars = [_number(name, each, dtype) for name, each in zip(self.scalars, scalars, strict=True)]
+                break
+        if not has_output and self.reads_output(scalars):
             raise ValueError(f"{self.operands[-1]} is needed, since {self.keeps} is not 0")
-        return values
+        return scalars
+
+
+def _number(name: str, scalar: Any, dtype: DType) -> complex:
+    is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
+    if not (isinstance(scalar, Number) or (is_numpy and scalar.dtype in FLOATS + INTEGERS)):
+        raise TypeError(f"{name} must be a number, not {type(scalar).__name__}")
+    if (value := complex(scalar)).imag and not is_complex(dtype):  # type: ignore[arg-type]
+        raise TypeError(f"{name} is complex, but the arrays are {dtype}")
+    return value
 
 
 Call: TypeAlias = tuple[Operation, tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]

@@ -35,11 +35,13 @@ class Plan(Dispatcher):
             if len(arrays) != self._inputs:
                 raise self._wrong_count(arrays)
             arrays += (out,)
-        elif len(arrays) != self._inputs:
-            if len(arrays) != self._inputs + 1:
-                raise self._wrong_count(arrays)
-            arrays = arrays[:-1] if arrays[-1] is None else arrays
-        return self.run(self._operation, self._options, arrays, self._updated(scalars) if scalars else self._scalars)
+        values = self._updated(scalars) if scalars else self._scalars
+        if (result := self.latest(self._options, arrays, values)) is not None:
+            return result
+        if len(arrays) - self._inputs not in (0, 1):
+            raise self._wrong_count(arrays)
+        without_none = arrays[:-1] if len(arrays) > self._inputs and arrays[-1] is None else arrays
+        return self.run(self._operation, self._options, without_none, values)
 
     @property
     def config(self) -> dict[str, Setting]:
@@ -80,11 +82,13 @@ class Plan(Dispatcher):
     def host_queue(self) -> Queue:
         return queue_for(self._binding.own_queue()) if self._layouts else super().host_queue()
 
-    def _updated(self, scalars: dict[str, Any]) -> tuple[Any, ...]:
-        names = self._operation.scalars
-        if unknown := scalars.keys() - names:
-            raise TypeError(f"this plan's call takes {', '.join(('out', *names))}, but not {', '.join(unknown)}")
-        return tuple(map(scalars.get, names, self._scalars))
+    def _updated(self, scalars: dict[str, Any]) -> list[Any]:
+        values, names = list(self._scalars), self._operation.scalars
+        for name, value in scalars.items():
+            if name not in names:
+                raise TypeError(f"this plan's call takes {', '.join(('out', *names))}, but not {name}")
+            values[names.index(name)] = value
+        return values
 
     def _wrong_count(self, arrays: Sequence[Any]) -> TypeError:
         *inputs, output = self._operation.operands

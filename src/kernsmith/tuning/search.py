@@ -15,7 +15,7 @@ from .. import database
 from ..core.errors import ConfigError, DeviceError
 from ..core.limits import Limits
 from ..kernels.family import Config, Problem, Setting
-from ..plans import PLAIN_CALLS, Schedule, plan
+from ..plans import Schedule, forget_bindings, plan
 from ..runtime import Queue, race
 from .rig import Rig
 
@@ -94,7 +94,7 @@ def tune(
     times = race(queue, {config: rig.runner(rig.build(config)) for config in [incumbent, *sound[:_FINALISTS]]})
     winner = min(times, key=lambda config: times[config] * (_MARGIN if config == incumbent else 1))
     saved = database.remember(device.name, device.limits, problem.family, problem.key, winner.settings)
-    PLAIN_CALLS.forget()
+    forget_bindings()
     return Tuning(winner.settings, times[winner], times[incumbent], tuple(trials.values()), saved)
 
 

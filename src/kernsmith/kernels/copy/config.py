@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from ...core.dtypes import DType
 from ..family import Config
+
+SECTOR_BYTES = 32
+"""The least that a GPU's memory reads or writes. Writing part of a sector costs more than writing all of it."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,15 @@ class CopyConfig(Config):
     """If not 0, a group moves a tile through local memory: this long on the target's fastest axis,"""
     TILE_Y: int = 0
     """and this long on the source's."""
+    SKEW: int = 0
+    """Whether tiles are cut to the target's memory sectors, for rows that do not start on one."""
+
+    def halo(self, dtype: DType) -> int:
+        """Elements by which a skewed tile may reach back."""
+        return self.SKEW * SECTOR_BYTES // dtype.itemsize
+
+    def shared_bytes(self, dtype: DType) -> int:
+        return (self.TILE_X + self.halo(dtype)) * (self.TILE_Y + 1) * dtype.itemsize
 
     @property
     def threads(self) -> int:

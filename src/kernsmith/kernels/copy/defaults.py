@@ -1,13 +1,18 @@
 """Untuned configs for copies."""
 
+from dataclasses import replace
+from math import gcd
+
 from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ...core.layout import ALIGNMENT, Layout
 from ...core.limits import Limits
 from ..views import vector_width
-from .config import CopyConfig
+from .config import SECTOR_BYTES, CopyConfig
 
 _SHORTEST_TILED = 12
 """Along a shorter axis, the caches merge scattered accesses as well as a tile would."""
+_SHORTEST_SKEWED = 256
+"""A skew adds a column of tiles, which shorter rows do not earn back."""
 
 
 def for_lines(source: Layout, target: Layout, limits: Limits) -> CopyConfig:
@@ -32,10 +37,14 @@ def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | No
     if min(height, extent) < _SHORTEST_TILED:
         return None
     itemsize = target.dtype.itemsize
-    side = 64 if itemsize <= 4 else 32
-    size_x, size_y = min(side, ceil_power_of_two(extent)), min(side, ceil_power_of_two(height))
-    while size_x * (size_y + 1) * itemsize > limits.shared_bytes:
-        size_x //= 2
-    width = min(8, max(limits.simd_bytes, ALIGNMENT) // itemsize)
-    threads = 1 if limits.is_cpu else min(256, floor_power_of_two(limits.max_threads), size_x * size_y // 4)
-    return CopyConfig(threads, 1, width, 1, size_x, size_y)
+    width, side = min(8, max(limits.simd_bytes, ALIGNMENT) // itemsize), 64 if itemsize <= 4 else 32
+    off_sector = gcd(*target.byte_strides[:-1], SECTOR_BYTES) < SECTOR_BYTES or target.alignment < ALIGNMENT
+    skew = off_sector and not limits.is_cpu and extent >= _SHORTEST_SKEWED
+    size_x, size_y = min(side, ceil_power_of_two(extent)), min(side * (1 + skew), ceil_power_of_two(height))
+    config = CopyConfig(1, 1, width, 1, size_x // (1 + (skew and itemsize >= 4)), size_y, int(skew))
+    while config.shared_bytes(target.dtype) > limits.shared_bytes and config.TILE_Y > width:
+        config = replace(config, TILE_Y=config.TILE_Y // 2)
+    if limits.is_cpu:
+        return config
+    threads = max(32, config.TILE_X * config.TILE_Y // max(8, 2 * width))
+    return replace(config, COPY_DIMX=min(threads, 512 if limits.is_hopper else 256, limits.max_threads))

@@ -1,10 +1,11 @@
 """The two kernels that move data: line by line, or tile by tile where the fastest axes differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
-from ...codegen import Divisor, Index, Kernel, Size, both, least
+from ...codegen import Divisor, Index, Kernel, Size, Truth, both, least
 from ..views import Grid, View
 from .config import CopyConfig
 
@@ -58,41 +59,43 @@ def transpose_tile(
 ) -> None:
     """Move one tile through shared memory, so that reads and writes both coalesce.
 
-    The target's axes are (..., y, x), and the source's (..., x, y).
+    The target's axes are (..., y, x), and the source's (..., x, y). With a skew, each row of the target is
+    cut where a sector of memory starts, so the tile reaches back by up to a sector.
     """
-    size_x, size_y = config.TILE_X, config.TILE_Y
+    size_x, size_y, halo = config.TILE_X, config.TILE_Y, config.halo(target.memory.dtype)
     pitch = size_y + 1  # the spare column avoids bank conflicts
-    tile = k.shared(target.memory.dtype, size_x * pitch, "tile")
+    tile = k.shared(target.memory.dtype, (halo + size_x) * pitch, "tile")
     rest, tile_x = tiles[0].divmod(k.group)
     number, tile_y = tiles[1].divmod(rest)
     outer = batch.split(number)
-    left, top = k.let(tile_x * size_x, "left"), k.let(tile_y * size_y, "top")
-    inside = both(left + size_x <= extent.source, top + size_y <= height)
+    left, top = k.let(tile_x * size_x - halo, "left"), k.let(tile_y * size_y, "top")
+    inside = both(not halo or left >= 0, left + (halo + size_x) <= extent.source, top + size_y <= height)
 
-    def runs(items: Sequence[Index], width: int, length: int) -> list[tuple[Index, Index]]:
-        return [(item // (length // width), item % (length // width) * width) for item in items]
+    def holds(x: Index, y: Index, length: Size) -> Truth:
+        return both(not halo or left + x >= 0, left + x < length, top + y < height)
 
-    for is_inside in k.either(inside):
-        width = source.width if is_inside else 1
-        count = size_x * size_y // width
-        for items in k.deal(count, _MOST_IN_FLIGHT // width if is_inside else 1):
-            spots = list(zip(items, runs(items, width, size_y), strict=True))
+    def runs(lines: int, length: int, width: int) -> Iterator[list[tuple[Truth, Index, Index]]]:
+        """This thread's: whether each exists, its line, and where on the line it starts."""
+        count, along = lines * length // width, length // width
+        for items in k.deal(count, 1 if k.limits.is_cpu else _MOST_IN_FLIGHT // width):
+            yield [(item < count, item // along, item % along * width) for item in items]
+
+    for whole in k.either(inside):
+        width = source.width if whole else 1
+        for spots in runs(halo + size_x, size_y, width):
             loaded = [
-                k.only_if(
-                    both(item < count, is_inside or both(left + x < extent.source, top + y < height)),
-                    partial(source.load, [*outer, left + x, top + y], width),
-                )
-                for item, (x, y) in spots
+                k.only_if(both(exists, whole or holds(x, y, extent.source)), partial(source.load, [*outer, left + x, top + y], width))
+                for exists, x, y in spots
             ]
-            for (item, (x, y)), numbers in zip(spots, loaded, strict=True):
-                with k.when(item < count):
-                    for i, number_i in enumerate(numbers):
-                        tile[x * pitch + y + i] = number_i
+            for (exists, x, y), numbers in zip(spots, loaded, strict=True):
+                with k.when(exists):
+                    for i, element in enumerate(numbers):
+                        tile[x * pitch + y + i] = element
     k.barrier()
-    for is_inside in k.either(inside):
-        width = target.width if is_inside else 1
-        count = size_x * size_y // width
-        for items in k.deal(count, _MOST_IN_FLIGHT // width if is_inside else 1):
-            for item, (y, x) in zip(items, runs(items, width, size_x), strict=True):
-                with k.when(both(item < count, is_inside or both(left + x < extent.target, top + y < height))):
-                    target.store([*outer, top + y, left + x], [tile[(x + i) * pitch + y] for i in range(width)])
+    for whole in k.either(inside):
+        width = target.width if whole else 1
+        for exists, y, start in chain.from_iterable(runs(size_y, size_x, width)):
+            row = target.at([*outer, top + y])
+            x = k.let(start + halo - row.phase(halo), "x") if halo else start
+            with k.when(both(exists, whole or holds(x, y, extent.target))):
+                row.store((left + x) * target.strides[-1], [tile[(x + i) * pitch + y] for i in range(width)])

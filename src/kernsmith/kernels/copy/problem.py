@@ -11,7 +11,7 @@ from ...core.dtypes import HostArray
 from ...core.integers import ceil_div
 from ...core.layout import Layout, coalesce
 from ...core.limits import Limits
-from ..family import VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
+from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
 from ..views import Grid, View, vector_width
 from . import defaults
 from .config import CopyConfig
@@ -79,7 +79,10 @@ class Copy(Problem[CopyConfig]):
             config.require(self.transposes, "TILE_X and TILE_Y are 0 unless the copy transposes")
             config.require_within(range(1, 1025), "TILE_X", "TILE_Y")
             config.require(gcd(tile_x, tile_y) % config.COPY_VW == 0, "COPY_VW divides TILE_X and TILE_Y")
-        config.require_fit(config.threads, tile_x * (tile_y + 1) * self.target.dtype.itemsize, limits)
+        config.require_within(FLAG, "SKEW")
+        if config.SKEW:
+            config.require(tile_x > 0 and tile_x % config.halo(self.target.dtype) == 0, "with SKEW, TILE_X is whole sectors")
+        config.require_fit(config.threads, config.shared_bytes(self.target.dtype), limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         tiles = (0, 16, 32, 64, 128) if self.transposes else (0,)
@@ -90,6 +93,7 @@ class Copy(Problem[CopyConfig]):
             "COPY_WPT": (1, 2, 4, 8),
             "TILE_X": tiles,
             "TILE_Y": tiles,
+            "SKEW": FLAG if self.transposes and not limits.is_cpu else (0,),
         }
 
     def in_place(self, config: CopyConfig) -> bool:
@@ -107,7 +111,11 @@ class Copy(Problem[CopyConfig]):
         if config.TILE_X:
             *batch, height = outer
             source = view("source", self.source.move_last(-2))
-            across, down = ceil_div(length, config.TILE_X), ceil_div(height, config.TILE_Y)
+            if self.target.strides[-1] != 1 or self.target.alignment < self.target.dtype.itemsize:
+                config = replace(config, SKEW=0)  # no cut would make such rows' stores whole sectors
+            if halo := config.halo(self.target.dtype):
+                target = replace(target, width=config.COPY_VW)
+            across, down = ceil_div(length + max(0, halo - 1), config.TILE_X), ceil_div(height, config.TILE_Y)
             tiles = Divisor.of("across", across), Divisor.of("down", down)
             arguments = source, target, Grid.of("batch", batch), tiles, Size("height", height), extent, config
             yield Step(transpose_tile, arguments, prod(batch) * down * across, config.threads)

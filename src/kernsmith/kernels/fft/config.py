@@ -30,6 +30,8 @@ class FftConfig(Config):
     """Whether only the twiddles w, w^2, w^4, ... come from a table, and the rest are their products."""
     RESIDENTS: int = 0
     """Groups that must fit a CUDA multiprocessor's registers at once. 0 leaves that to the compiler."""
+    AHEAD: int = 0
+    """A group has the cache fetch the rows that lie so many KiB on, if they are packed and the device can."""
     SPLIT: tuple[int, ...] = ()
     """If given, the transform is one pass over memory for each of these factors, and the rest is unused."""
 
@@ -59,6 +61,7 @@ class FftConfig(Config):
         self.require_within((1, 2), "SLICES")
         self.require_within(FLAG, "POWERS")
         self.require_within(range(33), "RESIDENTS")
+        self.require_within(range(65537), "AHEAD")
         self.require(self.ROWS % self.LANES == 0, "LANES divides ROWS")
         self.require(
             self.SLICES == 1 or all(self.rounds(radix) * radix <= MOST_HELD for radix in radices),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 
 from ...codegen import Complex, Index, Kernel, Number, Size, Truth, both, cast, least, pack, unpack
 from ...core.dtypes import DType
@@ -32,6 +33,8 @@ class Rows:
     rotation: Rotation | None
     """Multiplies point p of the transform at (..., j) by w^(p j) first, as between the passes of a split."""
     scale: float
+    ahead: int
+    """How many rows on are those to prefetch. 0 for none."""
 
     def read(self, rows: Sequence[Index], indices: Sequence[int], start: Index, k: Kernel) -> list[Complex]:
         """The points at start + indices, with one lane for each row."""
@@ -60,6 +63,10 @@ def stockham(
 ) -> None:
     stages = stages_of(config, *memory.columns)
     first, last = stages[0], stages[-1]
+    if memory.ahead:  # this keeps the memory busy while all the resident groups compute
+        row = k.let(k.group * config.ROWS + memory.ahead, "ahead")
+        with k.when(both(k.thread < 1, row + config.ROWS <= memory.batch.count)):
+            memory.source.at([row]).prefetch(config.ROWS * prod(config.RADICES))
     exchange = None
     if first is not last:
         exchange = (SlicedExchange if config.SLICES == 2 else Exchange)(k, stages, memory.dtype, config)

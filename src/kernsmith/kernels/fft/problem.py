@@ -22,6 +22,8 @@ from .reference import judge_transform
 from .stages import stages_of
 from .twiddles import Rotation, StageTwiddles, roots
 
+_LEAST_PREFETCH = 256
+
 
 @dataclass(frozen=True)
 class Fft(Problem[FftConfig]):
@@ -50,7 +52,8 @@ class Fft(Problem[FftConfig]):
     @property
     def work(self) -> defaults.Work:
         columns = _are_columns(self.source) or _are_columns(self.target)
-        return defaults.Work(self.length, self.target.size // self.length, self.target.dtype, columns)
+        packed = self.source.strides == (self.length, 1) and self.source.shape == self.target.shape
+        return defaults.Work(self.length, self.target.size // self.length, self.target.dtype, columns, packed)
 
     @property
     def key(self) -> str:
@@ -82,13 +85,14 @@ class Fft(Problem[FftConfig]):
         if self.configure(limits).SPLIT:
             return {"SPLIT": defaults.splits(self.work, limits)}
         return {
-            "RADICES": defaults.radix_choices(self.length),
+            "RADICES": defaults.radix_choices(self.length, self.target.dtype.itemsize),
             "ROWS": (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256),
             "THREADS": (1,) if limits.is_cpu else (*range(32, 513, 32), 768, 1024),
             "LANES": VECTOR_WIDTHS if limits.is_cpu else (1,),
             "SLICES": (1,) if limits.is_cpu else (1, 2),
             "POWERS": FLAG,
             "RESIDENTS": (0, 1, 2, 3, 4, 6, 8) if limits.backend == "cuda" else (0,),
+            "AHEAD": (0, 1024, 2048, 3072, 4096, 6144) if limits.prefetches and self.work.packed else (0,),
         }
 
     def in_place(self, config: FftConfig) -> bool:
@@ -100,15 +104,20 @@ class Fft(Problem[FftConfig]):
             return
         dtype, length = self.target.dtype, self.length
         columns = _are_columns(self.source), _are_columns(self.target)
+        row_bytes = length * self.source.dtype.itemsize
+        prefetching = limits.prefetches and self.work.packed and config.ROWS * row_bytes >= _LEAST_PREFETCH
+        ahead = prefetching * ceil_div(config.AHEAD << 10, row_bytes)
+        target = View.of("target", self.target, baked=(1, length))
         memory = Rows(
             View.of("source", self.source, baked=(1, length)),
-            View.of("target", self.target, baked=(1, length)),
+            replace(target, memory=replace(target.memory, streaming=ahead > 0)),
             Grid.of("batch", self.target.shape[:-1]),
             dtype,
             columns,
             Size("filled", self.source.shape[-1]) if self.source.shape[-1] < length else None,
             Rotation.of(length * self.target.shape[-2], dtype, self.inverse) if self.rotated else None,
             self.scale,
+            ahead,
         )
         twiddles = tuple(
             StageTwiddles.of(f"twiddles{stage.axis}", stage.radix, stage.span, config.POWERS > 0, dtype, self.inverse)

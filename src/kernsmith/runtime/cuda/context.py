@@ -1,7 +1,7 @@
 """A CUDA device's primary context: its modules, tables and memory pool."""
 
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -27,6 +27,8 @@ class CudaContext(Context):
         self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
         self.retired: deque[Callable[[], object]] = deque()
         """Releases of what queued work may still use. They run after the next wait for the whole device."""
+        self.spares: defaultdict[int, list[int]] = defaultdict(list)
+        """Free blocks of the default stream, by size."""
         self._held: deque[tuple[Any, object]] = deque()
 
     @contextmanager
@@ -122,4 +124,4 @@ class CudaContext(Context):
         return table
 
     def _launcher(self, step: Step, program: Program, tables: list[Allocation], slots: int) -> Launch:
-        return make_launcher(step, program, tables, slots, self.current)
+        return make_launcher(step, program, tables, slots, int(self._handle), self.ordinal == 0)

@@ -2,8 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
 
@@ -32,7 +31,8 @@ def make_launcher(
     program: Program,
     tables: list[Allocation],
     slots: int,
-    current: Callable[[], AbstractContextManager[None]],
+    context: int,
+    is_first_device: bool,
 ) -> Launch:
     """The frame is a CUlaunchConfig followed by the values that change with a call, and then the others."""
     places = [(buffer.layout.slot % slots, buffer.layout.offset) for buffer in step.buffers]
@@ -55,21 +55,44 @@ def make_launcher(
     fill, stream_offset = struct.Struct(f"Q16x{changing}").pack_into, _SHAPE.size
     stream = ctypes.c_void_p.from_buffer(frame, stream_offset)
     launch_kernel, is_capturing = bare("cuLaunchKernelEx"), bare("cuStreamIsCapturing")
-    function, capturing, lock = ctypes.c_void_p(program.function), (ctypes.c_int * 1)(), Lock()
-    plain, needed = not (shifted or parts), (program, tables)
+    config, function, parameters = ctypes.byref(frame), ctypes.c_void_p(program.function), ctypes.byref(pointers)
+    capturing, lock = (ctypes.c_int * 1)(), Lock()
+    acquire, release, plain = lock.acquire, lock.release, not (shifted or parts)
+
+    push, pop, handle_of_context = bare("cuCtxPushCurrent"), bare("cuCtxPopCurrent"), ctypes.c_void_p(context)
+    switching = False
+
+    def launch_in_context(failure: int | None) -> None:
+        """Nearly always the context is current, so launches assume so until one fails."""
+        nonlocal switching
+        if failure is not None:
+            check((0 if failure in _WRONG_CONTEXT else failure,))
+            # A thread without a context gets the first device's, as the CUDA runtime would give it.
+            if is_first_device and not int(check(cu.cuCtxGetCurrent())):
+                check(cu.cuCtxSetCurrent(context))
+            else:
+                switching = True
+        check((push(handle_of_context),))
+        status = launch_kernel(config, function, parameters, None)
+        pop(None)
+        check((status,))
 
     def launch(queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
         handle = queue.handle
         if not plain:
-            addresses = addresses + [addresses[slot] + offset for slot, offset in shifted]
-            addresses += [getattr(scalars[position], part) for position, part in parts]
-        with lock:
+            addresses = addresses.copy()
+            for slot, offset in shifted:
+                addresses.append(addresses[slot] + offset)
+            for position, part in parts:
+                addresses.append(getattr(scalars[position], part))
+        acquire()  # `with lock` takes twice as long
+        try:
             fill(frame, stream_offset, handle, *addresses)
-            if status := launch_kernel(frame, function, pointers, None):
-                # Making the context current costs more than a launch, and nearly always it is already.
-                with current():
-                    check((launch_kernel(frame, function, pointers, None) if status in _WRONG_CONTEXT else status,))
+            if switching or (status := launch_kernel(config, function, parameters, None)):
+                launch_in_context(None if switching else status)
             if handle and not is_capturing(stream, capturing) and capturing[0]:
-                _captured.update((id(each), each) for each in (needed[0], *needed[1]))
+                _captured.update({id(each): each for each in (program, *tables)})
+        finally:
+            release()
 
     return launch

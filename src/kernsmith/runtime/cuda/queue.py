@@ -2,15 +2,20 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
 from ...core.errors import DeviceError
+from ...core.integers import ceil_power_of_two
 from ..base import Allocation, Queue
 from .context import CudaContext
 from .driver import check
+
+_LARGEST_SPARE, _MOST_SPARES = 1 << 22, 4
+"""A few small blocks of each size are reused without the driver, whose pool costs more than a launch."""
 
 
 class CudaQueue(Queue):
@@ -32,8 +37,14 @@ class CudaQueue(Queue):
             raise DeviceError(f"while a CUDA graph is being captured, kernsmith cannot {action}")
 
     def allocate(self, nbytes: int) -> Allocation:
+        spares = None
+        if not self.handle and nbytes <= _LARGEST_SPARE:
+            nbytes = ceil_power_of_two(nbytes)
+            spares = self.context.spares[nbytes]
+            with suppress(IndexError):
+                return _StreamOrdered(spares.pop(), self, spares)
         with self.context.current():
-            return _StreamOrdered(self.context.allocate(nbytes, self.handle), self)
+            return _StreamOrdered(self.context.allocate(nbytes, self.handle), self, spares)
 
     def upload(self, data: HostArray) -> Allocation:
         allocation, host = self.allocate(data.nbytes), data.ctypes.data
@@ -89,14 +100,16 @@ class CudaQueue(Queue):
 
 
 class _StreamOrdered(Allocation):
-    def __init__(self, address: int, queue: CudaQueue) -> None:
-        self.address, self._queue, self._in_graph = address, queue, queue.capturing
+    def __init__(self, address: int, queue: CudaQueue, spares: list[int] | None) -> None:
+        self.address, self._queue, self._spares, self._in_graph = address, queue, spares, queue.capturing
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         queue = self._queue
         if is_finalizing():
             return
-        if queue.capturing and not self._in_graph:  # a graph may free only what it allocated
+        if self._spares is not None and len(self._spares) < _MOST_SPARES:
+            self._spares.append(self.address)
+        elif queue.capturing and not self._in_graph:  # a graph may free only what it allocated
             queue.context.retired.append(partial(cu.cuMemFreeAsync, self.address, 0))
         else:
             with queue.context.current():

@@ -99,9 +99,12 @@ class OpenCLQueue(Queue):
             cl.enqueue_barrier(self.handle, wait_for=foreign)
 
     def report_to(self, events: list[Any]) -> None:
-        # The new event follows the old ones, so they can go. PyOpenCL's add_event would wait for them.
+        # The new event follows the old ones, so they can go without the wait of PyOpenCL's add_event.
+        # But dropping an unfinished host transfer's event would wait for it.
         if self._last is not None:
-            events[:] = [*events[1 - _MOST_EVENTS :], self._last]
+            old, recent = events[: 1 - _MOST_EVENTS], events[1 - _MOST_EVENTS :]
+            pending = [event for event in old if isinstance(event, cl.NannyEvent) and event.command_execution_status > 0]
+            events[:] = [*pending, *recent, self._last]
 
     def finish(self) -> None:
         with reporting():
