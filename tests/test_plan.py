@@ -31,7 +31,7 @@ def test_scalars_change_for_one_call():
         plan(a, b)
     with pytest.raises(TypeError, match="not transa"):
         plan(a, b, c, transa="T")
-    with pytest.raises(TypeError, match="takes the arrays a, b"):
+    with pytest.raises(TypeError, match=r"takes the arrays a, b|missing 1 required"):
         plan(a)
 
 

@@ -8,6 +8,7 @@ import cupy
 
 from ..core.dtypes import as_dtype
 from ..core.errors import DeviceError
+from ..core.inline import Inline
 from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue
 from ..runtime.selection import find_device
@@ -29,13 +30,11 @@ class CupyKind(DeviceKind):
         return Array(Storage(array, _current_stream(array.device.id)), array.data.ptr, layout)
 
     def recogniser(self, like: Any) -> Recogniser:
+        test = "type({x}) is {kind} and {x}.shape == {shape} and {x}.dtype is {dtype} and "
+        test += "{x}._c_contiguous" if like._c_contiguous else "{x}.strides == {strides}"
+        test += " and {x}.data.device_id == {ordinal}" * (cupy.cuda.runtime.getDeviceCount() > 1)
         constants = {name: getattr(like, name) for name in ("shape", "strides", "dtype")}
-        return Recogniser(
-            "type({x}) is {kind} and {x}.shape == {shape} and {x}.strides == {strides} and {x}.dtype == {dtype}"
-            " and {x}.data.device_id == {ordinal}",
-            "{x}.data.ptr",
-            constants | {"kind": type(like), "ordinal": like.data.device_id},
-        )
+        return Recogniser(Inline(test, constants | {"kind": type(like), "ordinal": like.data.device_id}), "{x}.data.ptr")
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, dtype, ordinal = layout.shape, layout.dtype, like.device.id

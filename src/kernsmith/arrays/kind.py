@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..core.dtypes import HostArray
+from ..core.inline import Inline
 from ..core.layout import Layout
 from ..runtime import Queue
 from .array import Array
@@ -19,12 +20,13 @@ INDIRECT = ("indirect", 0)
 
 
 class Recogniser(NamedTuple):
-    """The quickest way to tell that an array {x} has a known signature, its alignment apart, as Python source."""
+    """The quickest way to handle an array {x} that is expected to have a known signature."""
 
-    test: str
+    test: Inline
+    """Whether it has, its alignment apart."""
     address: str
-    constants: dict[str, Any]
-    """What the other {names} in the test stand for."""
+    written: Inline = Inline("", {})
+    """What `Kind.written` does."""
 
 
 class Kind:
@@ -93,7 +95,8 @@ class OwnKind(DeviceKind):
 
     def recogniser(self, like: Array) -> Recogniser:
         constants = {"kind": type(like), "signature": like._probed[0]}
-        return Recogniser("type({x}) is {kind} and {x}._probed[0] == {signature}", "{x}._address", constants)
+        test = Inline("type({x}) is {kind} and {x}._probed[0] == {signature}", constants)
+        return Recogniser(test, "{x}._address", Inline("if {x}._storage.written: {x}._storage.written()", {}))
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Array, queue: Queue) -> tuple[Array, int]:

@@ -9,6 +9,7 @@ import torch
 
 from ..core.dtypes import HostArray, as_dtype, bfloat16
 from ..core.errors import DeviceError
+from ..core.inline import Inline
 from ..core.layout import ALIGNMENT, Layout, raw_bytes
 from ..runtime import Queue
 from ..runtime.selection import find_device
@@ -61,7 +62,8 @@ class TorchKind(Kind):
         # One call checks the class, type, device, shape, strides, lazy bits and requires_grad.
         guard = _compiled_helpers.TensorGuards(like, dynamic_dims_sizes=None, dynamic_dims_strides=None)
         test = "{check}({x})" + " and not {grad_mode}()" * like.requires_grad
-        return Recogniser(test, "{x}.data_ptr()", {"check": guard.check, "grad_mode": torch.is_grad_enabled})
+        written = Inline("{bump}(({x},))", {"bump": torch._C._increment_version})
+        return Recogniser(Inline(test, {"check": guard.check, "grad_mode": torch.is_grad_enabled}), "{x}.data_ptr()", written)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, strides, dtype = layout.shape, layout.strides, getattr(torch, layout.dtype.name)

@@ -14,7 +14,7 @@ from ..kernels.family import Arena, Config, Problem, Settings
 from ..runtime import Queue, chosen_queue
 from .operation import Operation
 from .schedule import Schedule, choose_config
-from .shortcut import decline, make_shortcut
+from .shortcut import Shortcut
 
 
 def lead_of(arrays: Sequence[Any], has_output: bool) -> int:
@@ -36,8 +36,8 @@ class Binding:
         self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], settings: Settings | None
     ) -> None:
         self.operation, self.options, self._settings = operation, options, settings
-        self._kinds = [kind_of(array) for array in arrays]
-        wrapped = [kind.wrap(array) for kind, array in zip(self._kinds, arrays, strict=True)]
+        self.kinds = [kind_of(array) for array in arrays]
+        wrapped = [kind.wrap(array) for kind, array in zip(self.kinds, arrays, strict=True)]
         self._has_output = operation.has_output(arrays)
         self.lead = lead_of(arrays, self._has_output)
         self.own_queue = wrapped[self.lead]._storage.queue
@@ -47,8 +47,8 @@ class Binding:
 
         *inputs, target = self.layouts
         self._has_events = self.context.device.limits.backend == "opencl"
-        self.written = self._kinds[-1].written if self._has_output else None
-        self.allocate = None if self._has_output else self._kinds[self.lead].allocator(target, arrays[self.lead])
+        self.written = self.kinds[-1].written if self._has_output else None
+        self.allocate = None if self._has_output else self.kinds[self.lead].allocator(target, arrays[self.lead])
         self.reaches = [
             (each.slot, each.span.start - target.span.stop, each.span.stop - target.span.start)
             for each in inputs
@@ -60,13 +60,13 @@ class Binding:
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
         alone = len(self._queues) == 1 and not self._has_events
-        self.shortcut = make_shortcut(self, arrays) if alone else decline
+        self.shortcut = Shortcut(self, arrays) if alone else None
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:
         """After what is pending on any operand's own queue or events, and before what comes there next."""
-        if (result := self.shortcut(self.options, arrays, scalars)) is not None:
+        if self.shortcut and (result := self.shortcut.attempt(self.options, arrays, scalars)) is not None:
             return result
-        scalars, queue, kinds = self.check_scalars(scalars), queue_for(self.own_queue()), self._kinds
+        scalars, queue, kinds = self.check_scalars(scalars), queue_for(self.own_queue()), self.kinds
         if self.allocate:
             result, address = self.allocate(arrays[self.lead], queue)
             arrays, addresses, kinds = [*arrays, result], [*addresses, address], [*kinds, kinds[self.lead]]

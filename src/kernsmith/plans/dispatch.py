@@ -12,7 +12,7 @@ from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
 from .binding import Binding
 from .operation import Call, Operation
-from .shortcut import Shortcut, decline
+from .shortcut import Attempt, decline
 from .staging import Staged
 
 P = ParamSpec("P")
@@ -26,7 +26,7 @@ class Dispatcher:
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings
         self._bindings: dict[Hashable, Binding] = {}
-        self.latest: Shortcut = decline
+        self.latest: Attempt = decline
         """The last call's shortcut, which callers try before `run`."""
 
     def run(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
@@ -42,7 +42,7 @@ class Dispatcher:
         except TypeError:  # an unhashable option, which binding will refuse by name
             binding = None
         binding = binding or self.bind(operation, options, arrays)
-        self.latest = binding.shortcut
+        self.prefer(binding)
         return binding.run(arrays, addresses, scalars)
 
     def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
@@ -57,6 +57,10 @@ class Dispatcher:
         with suppress(TypeError):
             self._bindings[options, *(kind_of(array).probe(array)[0] for array in arrays)] = binding
         return binding
+
+    def prefer(self, binding: Binding) -> None:
+        """Expect the next call to be like this binding's."""
+        self.latest = binding.shortcut.attempt if binding.shortcut else decline
 
     def accept(self, index: int, layout: Layout) -> None:
         """Raise if the operand at `index` may not have this layout."""

@@ -16,11 +16,19 @@ from .staging import Staged
 
 
 class Plan(Dispatcher):
-    """Made by `ks.plan`. It keeps no reference to the arrays it was made from."""
+    """Made by `ks.plan`. It keeps no reference to the arrays it was made from.
+
+    Call it with the array arguments, in the operation's order, and perhaps `out=` and new values for scalars.
+    """
+
+    __slots__ = ("__call__",)  # as a slot, this can be the latest shortcut itself, which saves a frame
+    __call__: Callable[..., Any]
 
     def __init__(self, call: Call, config: Settings | None) -> None:
         super().__init__(dict(config or {}))
         self._operation, self._options, arrays, self._scalars = call
+        self.__call__ = self._call
+        self._calls: dict[Binding, Callable[..., Any]] = {}
         self._inputs = len(self._operation.operands) - 1
         self._layouts: list[Layout] = []
         staged = Staged(self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True)
@@ -29,19 +37,20 @@ class Plan(Dispatcher):
         self._schedule = self._binding.schedule([kind_of(array).probe(array)[1] for array in staged.arrays])
         self._binding.check_scalars(self._scalars)
 
-    def __call__(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
-        """Run on the array arguments, in the operation's order. Without an output the result is new."""
+    def prefer(self, binding: Binding) -> None:
+        if binding not in self._calls:
+            self._calls = {each: call for each, call in self._calls.items() if each in self._bindings.values()}
+            shortcut = binding.shortcut
+            self._calls[binding] = shortcut.as_call(self._scalars, self._updated, self._call) if shortcut else self._call
+        self.__call__ = self._calls[binding]
+
+    def _call(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
         if out is not None:
-            if len(arrays) != self._inputs:
-                raise self._wrong_count(arrays)
             arrays += (out,)
-        values = self._updated(scalars) if scalars else self._scalars
-        if (result := self.latest(self._options, arrays, values)) is not None:
-            return result
-        if len(arrays) - self._inputs not in (0, 1):
+        if len(arrays) - self._inputs not in ((0, 1) if out is None else (1,)):
             raise self._wrong_count(arrays)
-        without_none = arrays[:-1] if len(arrays) > self._inputs and arrays[-1] is None else arrays
-        return self.run(self._operation, self._options, without_none, values)
+        given = arrays[: self._inputs] if arrays[-1] is None else arrays
+        return self.run(self._operation, self._options, given, self._updated(scalars))
 
     @property
     def config(self) -> dict[str, Setting]:

@@ -4,35 +4,48 @@ A launch takes about 4 us, and a loop over the operands with a look-up of their 
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from types import CodeType
+from textwrap import indent
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ..arrays import kind_of
+from ..core.inline import Inline, define
 from ..core.layout import ALIGNMENT
 from ..runtime import chosen_queue
 
 if TYPE_CHECKING:
     from .binding import Binding
 
-Shortcut: TypeAlias = Callable[[tuple[Any, ...], Sequence[Any], Sequence[Any]], Any]
+Attempt: TypeAlias = Callable[[tuple[Any, ...], Sequence[Any], Sequence[Any]], Any]
 """Given options, arrays and scalars, it makes the call and returns the result, or declines with None."""
 
-_TEMPLATE = """
-def shortcut(options, arrays, scalars):
+_BODY = """\
+if {recognised} and {aligned}:
+    queue = own_queue()
+    if chosen() is None or chosen() == queue:
+        {checked}
+        {allocated}
+        if {near}:
+            schedule([{addresses}]).launch(queue, [{addresses}], scalars)
+        else:
+{launched}
+        {written}
+        return {result}
+"""
+_ATTEMPT = """\
+def attempt(options, arrays, scalars):
     if len(arrays) == {count} and options == OPTIONS:
         {arrays}, = arrays
-        if {recognised}:
-            {addressed}
-            queue = own_queue()
-            if {aligned} and chosen() in (None, queue):
-                if scalars:
-                    scalars = check_scalars(scalars)
-                {allocated}
-                addresses = [{addresses}]
-                (schedule(addresses).launch if {near} else launch)(queue, addresses, scalars)
-                {written}
-                return {result}
+{body}
+"""
+_CALL = """\
+def call({inputs}, {output}=None, /, *, out=None, **changes):
+    if out is not None:
+        if {output} is not None:
+            return otherwise({inputs}, {output}, out=out, **changes)
+        {output} = out
+    if {output} {presence} None:
+        scalars = changed(changes) if changes else SCALARS
+{body}
+    return otherwise({inputs}, {output}, **changes)
 """
 
 
@@ -40,40 +53,45 @@ def decline(options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[A
     return None
 
 
-def make_shortcut(binding: "Binding", arrays: Sequence[Any]) -> Shortcut:
-    """For arrays that share one stream. Only this module's and the kinds' own text goes into the source."""
-    recognisers = [kind_of(array).recogniser(array) for array in arrays]
-    slots, last = range(len(arrays)), len(binding.layouts) - 1
-    scope: dict[str, Any] = {
-        "OPTIONS": binding.options,
-        "chosen": chosen_queue.get,
-        "launch": binding.schedule(None).launch,
-        **{name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate", "written")},
-    }
-    tests, addressed = [], []
-    for slot, (test, address, constants) in enumerate(recognisers):
-        scope |= {f"{name}{slot}": value for name, value in constants.items()}
-        tests.append(test.format(x=f"x{slot}", **{name: f"{name}{slot}" for name in constants}))
-        addressed.append(f"p{slot} = " + address.format(x=f"x{slot}"))
-    for slot, low, high in binding.reaches:
-        scope |= {f"low{slot}": low, f"high{slot}": high}
-    source = _TEMPLATE.format(
-        count=len(arrays),
-        arrays=", ".join(f"x{slot}" for slot in slots),
-        recognised=" and ".join(tests),
-        addressed="; ".join(addressed),
-        aligned=" and ".join(f"p{slot} & {ALIGNMENT - 1} == {binding.layouts[slot].phase}" for slot in slots),
-        allocated=f"x{last}, p{last} = allocate(x{binding.lead}, queue)" if binding.allocate else "",
-        addresses=", ".join(f"p{slot}" for slot in range(last + 1)),
-        near=" or ".join(f"low{slot} < p{last} - p{slot} < high{slot}" for slot, _, _ in binding.reaches) or False,
-        written=f"written(x{last})" if binding.written else "",
-        result=f"x{last}",
-    )
-    exec(_compiled(source), scope)
-    shortcut: Shortcut = scope["shortcut"]
-    return shortcut
+class Shortcut:
+    """For arrays that share one stream."""
 
+    def __init__(self, binding: "Binding", arrays: Sequence[Any]) -> None:
+        self._names = names = [f"{name}_" for name in binding.operation.operands]
+        self._count, last = len(arrays), len(names) - 1
+        self._scope = scope = {name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")}
+        scope |= {"OPTIONS": binding.options, "chosen": chosen_queue.get}
+        recognisers = [kind.recogniser(array) for kind, array in zip(binding.kinds, arrays, strict=True)]
+        addresses = ", ".join(f"p{slot}" for slot in range(last + 1))
+        launch = binding.schedule(None).launch
+        calling = Inline(f"{{launch}}(queue, [{addresses}], scalars)", {"launch": launch})
+        near = [
+            Inline(f"{{low}} < p{last} - p{slot} < {{high}}", {"low": low, "high": high}).paste(scope)
+            for slot, low, high in binding.reaches
+        ]
+        body = _BODY.format(
+            recognised=" and ".join(each.test.paste(scope, x=name) for each, name in zip(recognisers, names, strict=False)),
+            aligned=" and ".join(
+                f"(p{slot} := {each.address.format(x=names[slot])}) & {ALIGNMENT - 1} == {binding.layouts[slot].phase}"
+                for slot, each in enumerate(recognisers)
+            ),
+            checked="scalars = check_scalars(scalars)" * bool(binding.operation.scalars),
+            allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)" * bool(binding.allocate),
+            near=" or ".join(near) or False,
+            addresses=addresses,
+            launched=indent(getattr(launch, "inline", calling).paste(scope), " " * 12),
+            written="" if binding.allocate else recognisers[-1].written.paste(scope, x=names[last]),
+            result=names[last],
+        )
+        self._body = indent(body, " " * 8)
+        source = _ATTEMPT.format(count=self._count, arrays=", ".join(names[: self._count]), body=self._body)
+        self.attempt: Attempt = define(source, "attempt", scope)
 
-@lru_cache(maxsize=256)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<kernsmith shortcut>", "exec")
+    def as_call(
+        self, scalars: Sequence[Any], changed: Callable[[dict[str, Any]], Sequence[Any]], otherwise: Callable[..., Any]
+    ) -> Callable[..., Any]:
+        """The same with a plan's signature. What it declines goes to `otherwise`."""
+        *inputs, output = self._names
+        presence = "is" if self._count == len(inputs) else "is not"
+        source = _CALL.format(inputs=", ".join(inputs), output=output, presence=presence, body=self._body)
+        return define(source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise})

@@ -12,6 +12,8 @@ LARGEST_PRIME = 13
 LARGEST_RADIX = 64
 MOST_HELD = 64
 """Points that a work-item may hold in registers."""
+MOST_UNROLLED = 32
+"""Points of a work-item in one stage. With more, its butterflies are a loop on the device."""
 
 
 @dataclass(frozen=True)

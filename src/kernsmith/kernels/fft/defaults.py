@@ -10,13 +10,13 @@ from ...core.dtypes import DType
 from ...core.integers import ceil_div, ceil_power_of_two, divisors, floor_power_of_two, round_up
 from ...core.limits import Limits
 from . import model
-from .config import MOST_HELD, FftConfig
+from .config import MOST_HELD, MOST_UNROLLED, FftConfig
 
 _LONGEST = 16384
 """Beyond this, two passes beat one kernel even where it would fit."""
 _SHORT_RUN = 512
 """Bytes. Where a stage would touch memory in shorter runs, a stage that only moves data may pay."""
-_TYPICAL_GROUPS = model.Groups(padding=1.1, chain=600, resident_bytes=100_000, bulk=2, idle=0.1)
+_TYPICAL_GROUPS = model.Groups(padding=1.1, chain=600, resident_bytes=100_000, bulk=2, edge=0, repeats=0, first_repeats=0)
 _AHEAD_KIB = 3072
 
 
@@ -49,8 +49,11 @@ def rated(work: Work, limits: Limits, choices: list[tuple[int, ...]]) -> Iterato
         stages = model.describe_stages(radices, itemsize)
         for rows in _row_choices(work, limits):
             for threads in _thread_choices(radices, rows * work.length, slices, limits):
-                groups = model.describe_groups(radices, rows, threads, itemsize, slices, unit_bytes)
-                yield model.duration(stages, groups), FftConfig(radices, rows, threads, SLICES=slices, AHEAD=ahead)
+                residents = model.residents(radices, rows, threads, itemsize, slices, unit_bytes)
+                duration = model.duration(stages, model.describe_groups(radices, rows, threads, itemsize, residents))
+                # Where groups are few, two registers too many would cost a good share of them.
+                pinned = residents if limits.backend == "cuda" and residents <= 4 else 0
+                yield duration, FftConfig(radices, rows, threads, SLICES=slices, RESIDENTS=pinned, AHEAD=ahead)
 
 
 def radix_choices(length: int, itemsize: int, movers: bool = True) -> list[tuple[int, ...]]:
@@ -78,7 +81,7 @@ def _promising(work: Work, count: int) -> list[tuple[int, ...]]:
     def duration(radices: tuple[int, ...]) -> float:
         stages = model.describe_stages(radices, itemsize)
         if work.columns:  # runs lie across the rows, whatever the radices
-            stages = stages._replace(lines=2, read_waste=0, write_waste=0)
+            stages = stages._replace(read_waste=0, write_waste=0)
         return float(model.duration(stages, _TYPICAL_GROUPS._replace(resident_bytes=2e6 / (10 + max(radices)))))
 
     itemsize = work.dtype.itemsize
@@ -95,11 +98,12 @@ def _row_choices(work: Work, limits: Limits) -> list[int]:
 
 
 def _thread_choices(radices: tuple[int, ...], points: int, slices: int, limits: Limits) -> list[int]:
-    """Those that do some stage in one round, or the longest in two."""
-    most = min(limits.max_threads, 512)
-    wanted = {points // radix for radix in radices if radix > 1} | {points // max(8, 2 * max(radices))}
-    least = ceil_div(points, MOST_HELD // 2) if slices == 2 else 1
-    return sorted({min(most, round_up(max(count, least), model.WARP)) for count in wanted})
+    """Those that do some stage in one round. Each thread must hold its share of the first, to load it at once."""
+    holding, room = (radices, MOST_HELD) if slices == 2 else (radices[:1], MOST_UNROLLED)
+    least = max(ceil_div(points // radix, max(1, room // 2 // radix if slices == 2 else room // radix)) for radix in holding)
+    # Threads that idle through the widest stage would still hold its registers.
+    wanted = {points // radix for radix in radices if radix > 1 and 2 * radix > max(radices)} or {points // 4}
+    return sorted({min(limits.max_threads, 512, round_up(max(count, least), model.WARP)) for count in wanted})
 
 
 def _for_cpu(work: Work, limits: Limits, radices: tuple[int, ...]) -> FftConfig:

@@ -9,13 +9,10 @@ from ...codegen import Complex, Index, Kernel, Number, Size, Truth, both, cast, 
 from ...core.dtypes import DType
 from ..views import Grid, View
 from .butterflies import dft
-from .config import MOST_HELD, FftConfig
+from .config import MOST_HELD, MOST_UNROLLED, FftConfig
 from .exchange import Exchange, SlicedExchange
 from .stages import Stage, stages_of
 from .twiddles import Rotation, StageTwiddles
-
-_MOST_UNROLLED = 32
-"""Points of a work-item in one stage. With more, its butterflies are a loop on the device."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def stockham(
         memory.write(rows_of(last, butterfly), step, last.frequency(butterfly), points)
         return []
 
-    most = MOST_HELD if config.SLICES == 2 else 1 if k.limits.is_cpu else _MOST_UNROLLED
+    most = MOST_HELD if config.SLICES == 2 else 1 if k.limits.is_cpu else MOST_UNROLLED
     for stage, following in zip(stages, [*stages[1:], None], strict=True):
         held = []
         for butterflies in k.deal(stage.count, max(1, most // stage.radix)):

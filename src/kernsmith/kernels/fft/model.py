@@ -18,19 +18,19 @@ REGISTERS = 65536
 class Weights(NamedTuple):
     """Least-squares fits to timings of some thousands of configs on Hopper."""
 
-    exchange: float = 0.0952
-    odd_exchange: float = 0.147
-    twiddle: float = 0.124
-    line: float = 0.0001
-    issue: float = 0.00492
-    start: float = 0.0001
-    barrier: float = 4860
-    chain: float = 41.8
-    read_waste: float = 0.0752
-    write_waste: float = 0.492
-    bulk: float = 0.0156
-    idle: float = 0.00721
-    sharpness: float = 3.08
+    exchange: float = 0
+    odd_exchange: float = 0.17
+    twiddle: float = 0.089
+    issue: float = 0.0046
+    barrier: float = 2200
+    chain: float = 14
+    read_waste: float = 0.015
+    write_waste: float = 0.14
+    bulk: float = 0.0036
+    edge: float = 0.91
+    repeats: float = 0.0055
+    first_repeats: float = 0.0018
+    sharpness: float = 3.7
 
 
 class Stages(NamedTuple):
@@ -39,8 +39,6 @@ class Stages(NamedTuple):
     exchanges: float
     odd_exchanges: float
     twiddles: float
-    lines: float
-    """Cache lines that the loads and stores touch."""
     read_waste: float
     write_waste: float
     """The share of sectors that an access covers only in part."""
@@ -57,52 +55,56 @@ class Groups(NamedTuple):
     """Instructions of the busiest thread."""
     resident_bytes: float
     bulk: float
-    idle: float
+    """The logarithm of a group's bytes. Memory serves small groups in a better order."""
+    edge: float
+    """The share of sectors that a group has in common with its neighbours."""
+    repeats: float
+    first_repeats: float
+    """Rounds past the first, in the mean over the stages and in the first stage."""
 
 
 def duration(stages: Any, groups: Any, weights: Weights = Weights()) -> Any:  # noqa: B008
     """Fields may be NumPy arrays, for fitting."""
     w = weights
     traffic = w.exchange * stages.exchanges + w.odd_exchange * stages.odd_exchanges
-    traffic += w.twiddle * stages.twiddles + w.line * stages.lines
+    traffic += w.twiddle * stages.twiddles
     issue = w.issue * stages.instructions * groups.padding
-    latency = (w.start + w.barrier * stages.exchanges + w.chain * groups.chain) / groups.resident_bytes
+    latency = (w.barrier * stages.exchanges + w.chain * groups.chain) / groups.resident_bytes
     waste = w.read_waste * stages.read_waste + w.write_waste * stages.write_waste
-    memory = 1 + waste + w.bulk * groups.bulk + w.idle * groups.idle
+    spread = w.bulk * groups.bulk + w.repeats * groups.repeats + w.first_repeats * groups.first_repeats
+    memory = 1 + waste + w.edge * groups.edge + spread
     return sum(term**w.sharpness for term in (memory, traffic, issue, latency)) ** (1 / w.sharpness)
 
 
 def describe_stages(radices: tuple[int, ...], itemsize: int) -> Stages:
     length, access = prod(radices), WARP * itemsize
-    lines, wastes = 0.0, []
+    wastes = []
     for radix in (radices[0], radices[-1]):
         run = length // radix * itemsize if radix > 1 else access
         cuts = max(1, access / run)
-        lines += 1 + min(cuts * (1 - gcd(run, 128) / 128), WARP) * 128 / access
         wastes.append(cuts * (1 - gcd(run, 32) / 32) * 32 / access)
     twiddled = [radix for radix in radices if radix > 1][:-1]
     return Stages(
         len(radices) - 1,
         sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))),
         sum((radix - 1).bit_length() / radix for radix in twiddled),
-        lines,
         *wastes,
         sum(_instructions(radix, i < len(radices) - 1) / radix for i, radix in enumerate(radices)) * (0.6 + 3.2 / itemsize),
     )
 
 
-def describe_groups(
-    radices: tuple[int, ...], rows: int, threads: int, itemsize: int, slices: int, unit_shared_bytes: int
-) -> Groups:
+def describe_groups(radices: tuple[int, ...], rows: int, threads: int, itemsize: int, residents: int) -> Groups:
     points = rows * prod(radices)
+    nbytes, rounds = points * itemsize, [ceil_div(points // radix, threads) for radix in radices]
     needed = issued = chain = 0.0
     for i, radix in enumerate(radices):
         count, instructions = points // radix, _instructions(radix, i < len(radices) - 1)
         needed += count * instructions
         issued += round_up(count, WARP) * instructions
-        chain += ceil_div(count, threads) * instructions
-    resident_bytes = residents(radices, rows, threads, itemsize, slices, unit_shared_bytes) * points * itemsize
-    return Groups(issued / needed, chain, resident_bytes, log2(points * itemsize / 2048), 1 - needed / (chain * threads))
+        chain += rounds[i] * instructions
+    repeats = [(count - 1) * (radix > 1) for count, radix in zip(rounds, radices, strict=True)]
+    edge = (32 - gcd(nbytes, 32)) / nbytes
+    return Groups(issued / needed, chain, residents * nbytes, log2(nbytes / 2048), edge, sum(repeats) / len(radices), repeats[0])
 
 
 def residents(radices: tuple[int, ...], rows: int, threads: int, itemsize: int, slices: int, unit_shared_bytes: int) -> int:

@@ -13,7 +13,7 @@ from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ..base import POOL_SHARE, Allocation, Context, Device, Launch
 from .driver import check
-from .launch import Program, make_launcher
+from .launch import Program, make_launch
 from .nvrtc import compile_cubin
 
 _MOST_RETIRED = 128
@@ -124,4 +124,4 @@ class CudaContext(Context):
         return table
 
     def _launcher(self, step: Step, program: Program, tables: list[Allocation], slots: int) -> Launch:
-        return make_launcher(step, program, tables, slots, int(self._handle), self.ordinal == 0)
+        return make_launch(step, program, tables, slots, int(self._handle), self.ordinal)

@@ -2,19 +2,38 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
-from threading import Lock
+from textwrap import indent
+from typing import Any
 
 from cuda.bindings import driver as cu
 
 from ...codegen import Step
-from ..base import Allocation, Launch, Queue
+from ...core.inline import Inline, define
+from ..base import Allocation, Launch
 from .driver import bare, check
 
 _WRONG_CONTEXT = (cu.CUresult.CUDA_ERROR_INVALID_CONTEXT, cu.CUresult.CUDA_ERROR_INVALID_HANDLE)
 _SHAPE = struct.Struct("7I4x")
 """CUlaunchConfig up to its stream: the grid, the block and the bytes of shared memory."""
+_STREAM = "Q16x"
+"""The rest of it, with no attributes."""
+
+# Each thread takes a frame of its own from the list, which is quicker than a lock.
+_LAUNCH = """\
+try:
+    frame = {frames}.pop()
+except IndexError:
+    frame = {launcher}.new_frame()
+memory, config, parameters = frame
+stream = queue.handle
+{fill}(memory, %d, stream, %s)
+if status := {launcher}.launch_kernel(config, {function}, parameters, None):
+    {launcher}.recover(status, config, {function}, parameters, None)
+{frames}.append(frame)
+if stream:
+    {launcher}.note_capture(stream)
+"""
 
 _captured: dict[int, object] = {}
 """What CUDA graphs refer to. A graph does not tell when it is destroyed, so this stays."""
@@ -26,73 +45,66 @@ class Program:
     shared_bytes: int
 
 
-def make_launcher(
-    step: Step,
-    program: Program,
-    tables: list[Allocation],
-    slots: int,
-    context: int,
-    is_first_device: bool,
-) -> Launch:
-    """The frame is a CUlaunchConfig followed by the values that change with a call, and then the others."""
-    places = [(buffer.layout.slot % slots, buffer.layout.offset) for buffer in step.buffers]
-    shifted = [(slot, offset) for slot, offset in places if offset]
-    parts = [(scalar.position, scalar.part) for scalar in step.scalars]
-    changing = "Q" * (slots + len(shifted)) + "".join(scalar.dtype.char for scalar in step.scalars)
-    codes = changing + "Q" * len(tables) + ("q" if step.wide else "i") * len(step.sizes)
-    constants = [table.address for table in tables] + [size.value for size in step.sizes]
+def make_launch(step: Step, program: Program, tables: list[Allocation], slots: int, context: int, ordinal: int) -> Launch:
+    """The function has an `inline` form too, which finds the addresses in the variables p0, p1, ..."""
+    launcher = _Launcher(step, program, tables, context, ordinal)
+    values = [f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset) for i, each in enumerate(step.buffers)]
+    values += [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars]
+    constants = {
+        "frames": [],
+        "launcher": launcher,
+        "fill": struct.Struct(_STREAM + launcher.codes[: len(values)]).pack_into,
+        "function": ctypes.c_void_p(program.function),
+        **{f"offset{i}": buffer.layout.offset for i, buffer in enumerate(step.buffers)},
+    }
+    inline, scope = Inline(_LAUNCH % (_SHAPE.size, ", ".join(values)), constants), dict[str, Any]()
+    unpack = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n"
+    launch = define("def launch(queue, addresses, scalars):\n" + indent(unpack + inline.paste(scope), "    "), "launch", scope)
+    launch.inline = inline  # type: ignore[attr-defined]
+    return launch
 
-    whole = struct.Struct(f"Q16x{codes}")
-    frame = ctypes.create_string_buffer(_SHAPE.size + whole.size)
-    _SHAPE.pack_into(frame, 0, step.groups, 1, 1, step.threads, 1, 1, program.shared_bytes)
-    whole.pack_into(frame, _SHAPE.size, 0, *[0] * len(changing), *constants)
-    cells = [slots + shifted.index(place) if place[1] else place[0] for place in places]
-    cells += range(slots + len(shifted), len(codes))
-    start = ctypes.addressof(frame) + _SHAPE.size
-    offsets = [struct.calcsize(f"Q16x{codes[:cell]}0{codes[cell]}") for cell in cells]
-    pointers = (ctypes.c_void_p * len(cells))(*(start + offset for offset in offsets))
 
-    fill, stream_offset = struct.Struct(f"Q16x{changing}").pack_into, _SHAPE.size
-    stream = ctypes.c_void_p.from_buffer(frame, stream_offset)
-    launch_kernel, is_capturing = bare("cuLaunchKernelEx"), bare("cuStreamIsCapturing")
-    config, function, parameters = ctypes.byref(frame), ctypes.c_void_p(program.function), ctypes.byref(pointers)
-    capturing, lock = (ctypes.c_int * 1)(), Lock()
-    acquire, release, plain = lock.acquire, lock.release, not (shifted or parts)
+class _Launcher:
+    def __init__(self, step: Step, program: Program, tables: list[Allocation], context: int, ordinal: int) -> None:
+        self._step, self._program, self._tables = step, program, tables
+        self._context, self._ordinal = ctypes.c_void_p(context), ordinal
+        self.codes = "Q" * len(step.buffers) + "".join(scalar.dtype.char for scalar in step.scalars)
+        self.codes += "Q" * len(tables) + ("q" if step.wide else "i") * len(step.sizes)
+        self.launch_kernel, self._is_capturing = bare("cuLaunchKernelEx"), bare("cuStreamIsCapturing")
 
-    push, pop, handle_of_context = bare("cuCtxPushCurrent"), bare("cuCtxPopCurrent"), ctypes.c_void_p(context)
-    switching = False
+    def new_frame(self) -> tuple[Any, Any, Any]:
+        """A CUlaunchConfig followed by the kernel's arguments, and pointers to it and to them."""
+        step, codes = self._step, _STREAM + self.codes
+        constants = [table.address for table in self._tables] + [size.value for size in step.sizes]
+        memory = ctypes.create_string_buffer(_SHAPE.size + struct.calcsize(codes))
+        _SHAPE.pack_into(memory, 0, step.groups, 1, 1, step.threads, 1, 1, self._program.shared_bytes)
+        struct.pack_into(codes, memory, _SHAPE.size, *[0] * (1 + len(self.codes) - len(constants)), *constants)
+        start = ctypes.addressof(memory) + _SHAPE.size
+        cells = [start + struct.calcsize(f"{codes[:i]}0{codes[i]}") for i in range(len(_STREAM), len(codes))]
+        return memory, ctypes.byref(memory), ctypes.byref((ctypes.c_void_p * len(cells))(*cells))
 
-    def launch_in_context(failure: int | None) -> None:
+    def recover(self, status: int, *arguments: Any) -> None:
         """Nearly always the context is current, so launches assume so until one fails."""
-        nonlocal switching
-        if failure is not None:
-            check((0 if failure in _WRONG_CONTEXT else failure,))
+        if status in _WRONG_CONTEXT:
             # A thread without a context gets the first device's, as the CUDA runtime would give it.
-            if is_first_device and not int(check(cu.cuCtxGetCurrent())):
-                check(cu.cuCtxSetCurrent(context))
+            if self._ordinal == 0 and not int(check(cu.cuCtxGetCurrent())):
+                check(cu.cuCtxSetCurrent(self._context.value))
             else:
-                switching = True
-        check((push(handle_of_context),))
-        status = launch_kernel(config, function, parameters, None)
-        pop(None)
+                self.launch_kernel = self._launch_in_context
+            status = self._launch_in_context(*arguments)
         check((status,))
 
-    def launch(queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
-        handle = queue.handle
-        if not plain:
-            addresses = addresses.copy()
-            for slot, offset in shifted:
-                addresses.append(addresses[slot] + offset)
-            for position, part in parts:
-                addresses.append(getattr(scalars[position], part))
-        acquire()  # `with lock` takes twice as long
-        try:
-            fill(frame, stream_offset, handle, *addresses)
-            if switching or (status := launch_kernel(config, function, parameters, None)):
-                launch_in_context(None if switching else status)
-            if handle and not is_capturing(stream, capturing) and capturing[0]:
-                _captured.update({id(each): each for each in (program, *tables)})
-        finally:
-            release()
+    def note_capture(self, stream: int) -> None:
+        capturing = _Flag()
+        if not self._is_capturing(ctypes.c_void_p(stream), capturing) and capturing[0]:
+            _captured.update({id(each): each for each in (self._program, *self._tables)})
 
-    return launch
+    def _launch_in_context(self, *arguments: Any) -> int:
+        status: int = bare("cuCtxPushCurrent")(self._context)
+        if not status:
+            status = bare("cuLaunchKernelEx")(*arguments)
+            bare("cuCtxPopCurrent")(None)
+        return status
+
+
+_Flag = ctypes.c_int * 1
