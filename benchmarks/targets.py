@@ -31,8 +31,12 @@ missed = []
 def report(name, value, floor=None, aim=None, less=False):
     sign = -1 if less else 1
     verdict = "MISSED" if floor is not None and sign * value < sign * floor else "floor met"
-    verdict = "" if floor is None else "aim met" if aim is not None and sign * value >= sign * aim else verdict
-    bounds = "  ".join(f"{label} {bound:.4g}" for label, bound in (("floor", floor), ("aim", aim)) if bound is not None)
+    verdict = (
+        "" if floor is None else "aim met" if aim is not None and sign * value >= sign * aim else verdict
+    )
+    bounds = "  ".join(
+        f"{label} {bound:.4g}" for label, bound in (("floor", floor), ("aim", aim)) if bound is not None
+    )
     print(f"{name:68} {value:9.4g}  {bounds:24} {verdict}", flush=True)
     if verdict == "MISSED":
         missed.append(name)
@@ -68,8 +72,15 @@ def fft(bench):
         report("  against cuFFT", mean(result.ratio for result in results), 1.02)
         report("  against cuFFT, worst", min(result.ratio for result in results))
         report("  share of the ceiling", mean(share for share, _ in shares), 0, 0.97)
-        report(f"  share of the ceiling, worst ({', '.join(length for _, length in shares[:5])})", shares[0][0], 0.7, 0.88)
-        report("  error as a share of that allowed, worst", max(result.error for result in results), 1, less=True)
+        report(
+            f"  share of the ceiling, worst ({', '.join(length for _, length in shares[:5])})",
+            shares[0][0],
+            0.7,
+            0.88,
+        )
+        report(
+            "  error as a share of that allowed, worst", max(result.error for result in results), 1, less=True
+        )
 
 
 def gemm(bench):
@@ -77,7 +88,11 @@ def gemm(bench):
     result = measure(bench, "matmul 1024x1024x1024" if on_cpu else "matmul 4096x4096x4096")
     report(f"{result.problem}: TFLOP/s", result.speed / 1000, *(() if on_cpu else (40, 50)))
     for peer, speed in result.peers.items():
-        report(f"  against {peer} ({speed / 1000:.3g})", result.speed / speed, *((0.4, 0.85) if peer == "NumPy" else ()))
+        report(
+            f"  against {peer} ({speed / 1000:.3g})",
+            result.speed / speed,
+            *((0.4, 0.85) if peer == "NumPy" else ()),
+        )
 
 
 def copy(bench):
@@ -108,8 +123,20 @@ def host(bench):
         x, y = (put(np.ones((4, 16), "complex64")) for _ in "xy")
         a, b, c = (put(np.ones((16, 16), "float32")) for _ in "abc")
         transform, product = ks.plan(ks.fft.fft, x), ks.plan(ks.matmul, a, b)
-        report(f"{name}, plan with out=, FFT: us", host_microseconds(lambda: transform(x, out=y)), 7, 5, less=True)
-        report(f"{name}, plan with out=, matmul: us", host_microseconds(lambda: product(a, b, out=c)), 7, 5, less=True)
+        report(
+            f"{name}, plan with out=, FFT: us",
+            host_microseconds(lambda: transform(x, out=y)),
+            7,
+            5,
+            less=True,
+        )
+        report(
+            f"{name}, plan with out=, matmul: us",
+            host_microseconds(lambda: product(a, b, out=c)),
+            7,
+            5,
+            less=True,
+        )
         report(f"{name}, plan with a new result, FFT: us", host_microseconds(lambda: transform(x)))
         for operation, call in (("FFT", lambda xp: xp.fft.fft(x)), ("matmul", lambda xp: xp.matmul(a, b))):
             bounds = (host_microseconds(partial(call, library)), 7) if library else ()
@@ -138,11 +165,21 @@ print(json.dumps(times))
 
 def first(bench):
     """In a new process, the device being open. The first problem also pays for loading the compiler."""
-    problems = ["copy 999x999", "transpose 999x999", "fft 99x60", "fft 99x1001", "fft 99x4095", "matmul 500x500x500", "matmul 4096x4096x4096"]
+    problems = [
+        "copy 999x999",
+        "transpose 999x999",
+        "fft 99x60",
+        "fft 99x1001",
+        "fft 99x4095",
+        "matmul 500x500x500",
+        "matmul 4096x4096x4096",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"KERNSMITH_CACHE": folder, "CUDA_CACHE_DISABLE": "1"}
         for label, scale, floor, aim in (("new: s", 1, 0.5, 0.2), ("from the disk cache: ms", 1000, 20, 5)):
-            times = json.loads(subprocess.check_output([sys.executable, "-c", FIRST_CALL, *problems], env=environment))
+            times = json.loads(
+                subprocess.check_output([sys.executable, "-c", FIRST_CALL, *problems], env=environment)
+            )
             for problem, seconds in zip(problems, times, strict=True):
                 bounds = (floor, aim) if bench.device.limits.backend == "cuda" else ()
                 report(f"first call of {problem}, {label}", seconds * scale, *bounds, less=True)
@@ -172,7 +209,12 @@ def memory(bench):
             ks.matmul(x[: draw(64, 127), :depth], x[:depth])
         marks.append(used())
     for name, before, after in zip(("host", "device"), *marks, strict=True):
-        report(f"growth of {name} memory over the last 50,000 of 100,000 calls: MiB", after - before, 8, less=True)
+        report(
+            f"growth of {name} memory over the last 50,000 of 100,000 calls: MiB",
+            after - before,
+            8,
+            less=True,
+        )
 
 
 SECTIONS = {function.__name__: function for function in (copy, gemm, fft, host, first, memory)}
@@ -184,6 +226,8 @@ if __name__ == "__main__":
         os.environ["KERNSMITH_CACHE"] = cache
         session = Bench()
         print(session.device)
-        for section in sys.argv[1:] or [name for name in SECTIONS if name != "host" or session.device.limits.backend == "cuda"]:
+        for section in sys.argv[1:] or [
+            name for name in SECTIONS if name != "host" or session.device.limits.backend == "cuda"
+        ]:
             SECTIONS[section](session)
     sys.exit(bool(missed))

@@ -33,7 +33,9 @@ def device():
 @pytest.fixture(params=["native", "small"])
 def any_limits(request, device):
     """The device as it is, and as a small GPU: 256 work-items, 16 KB of local memory and no fp64."""
-    small = device.restricted(max_threads=256, shared_bytes=16384, fp64=False, simd_bytes=0, architecture="generic")
+    small = device.restricted(
+        max_threads=256, shared_bytes=16384, fp64=False, simd_bytes=0, architecture="generic"
+    )
     with ks.device(device if request.param == "native" else small) as chosen:
         yield chosen
 

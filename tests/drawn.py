@@ -22,7 +22,9 @@ def planned(operation, *arrays, **options):
 
 
 def check_copy(draw, device):
-    shape = draw(st.lists(st.sampled_from([1, 2, 3, 7, 16, 33, 64, 130]), max_size=4).filter(lambda s: prod(s) < 40000))
+    shape = draw(
+        st.lists(st.sampled_from([1, 2, 3, 7, 16, 33, 64, 130]), max_size=4).filter(lambda s: prod(s) < 40000)
+    )
     dtype = one_of(draw, *usable([*FLOATS, "int8"], device))
     wider = one_of(draw, dtype, dtype, "complex128" if dtype in ("float64", "complex128") else "complex64")
     values = random(shape, dtype)
@@ -35,23 +37,40 @@ def check_copy(draw, device):
         "COPY_WPT": one_of(draw, 1, 2, 4, 8),
     }
     if ks.plan(ks.copy, source.array, target.array).config["TILE_X"]:
-        config |= {"TILE_X": one_of(draw, 16, 24, 32), "TILE_Y": one_of(draw, 8, 16, 24), "SKEW": one_of(draw, 0, 1)}
-    planned(ks.copy, source.array, target.array, config=one_of(draw, config, config, None))(source.array, target.array)
+        config |= {
+            "TILE_X": one_of(draw, 16, 24, 32),
+            "TILE_Y": one_of(draw, 8, 16, 24),
+            "SKEW": one_of(draw, 0, 1),
+        }
+    planned(ks.copy, source.array, target.array, config=one_of(draw, config, config, None))(
+        source.array, target.array
+    )
     assert np.array_equal(target.result(), values.astype(wider))
     source.assert_unchanged()
 
 
 def gemm_config(draw):
-    config = {"MDIMC": one_of(draw, 1, 2, 4, 8), "NDIMC": one_of(draw, 1, 2, 4, 8), "KWI": one_of(draw, 1, 2, 4)}
+    config = {
+        "MDIMC": one_of(draw, 1, 2, 4, 8),
+        "NDIMC": one_of(draw, 1, 2, 4, 8),
+        "KWI": one_of(draw, 1, 2, 4),
+    }
     threads, depth = config["MDIMC"] * config["NDIMC"], one_of(draw, 4, 8, 16)
     for axis, operand in ("MA", "NB"):
         width, computing = one_of(draw, 1, 2, 4, 8 if axis == "M" else 1), config[f"{axis}DIMC"]
-        loaders = one_of(draw, *(n for n in (1, 2, 4, 8, 16) if threads // depth <= n <= min(threads, 4 * computing)))
+        loaders = one_of(
+            draw, *(n for n in (1, 2, 4, 8, 16) if threads // depth <= n <= min(threads, 4 * computing))
+        )
         config[f"{axis}WG"] = max(computing, loaders) * width * (one_of(draw, 1, 2, 3) if width < 4 else 1)
         config |= {f"VW{axis}": width, f"{axis}DIM{operand}": loaders, f"STR{axis}": one_of(draw, 0, 1)}
         config |= {f"S{operand}": one_of(draw, 1, 1, 0), f"PACK{operand}": one_of(draw, 0, 0, 1)}
     double = one_of(draw, 0, min(config["SA"], config["SB"]), min(config["SA"], config["SB"]))
-    return config | {"KWG": depth, "DOUBLE": double, "SPLIT": one_of(draw, 1, 1, 2, 5), "BAND": one_of(draw, 1, 2, 8)}
+    return config | {
+        "KWG": depth,
+        "DOUBLE": double,
+        "SPLIT": one_of(draw, 1, 1, 2, 5),
+        "BAND": one_of(draw, 1, 2, 8),
+    }
 
 
 def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
@@ -65,10 +84,14 @@ def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
     a, b = random((*batch_a, m, k), dtype, 1), random((*batch_b, k, n), other, 2)
     old = random((*np.broadcast_shapes(batch_a, batch_b), m, n), result, 3)
     stored = [x if t == "N" else x.mT.conj() if t == "C" else x.mT for x, t in ((a, transa), (b, transb))]
-    placed = [draw(placements(x.ndim)).put(x) for x in (*stored, old if beta else old * np.array(np.nan, result))]
+    placed = [
+        draw(placements(x.ndim)).put(x) for x in (*stored, old if beta else old * np.array(np.nan, result))
+    ]
     arrays = [each.array for each in placed]
     config = gemm_config(draw) if one_of(draw, True, True, True, False) else None
-    planned(ks.blas.gemm, *arrays, alpha=alpha, beta=beta, transa=transa, transb=transb, config=config)(*arrays)
+    planned(ks.blas.gemm, *arrays, alpha=alpha, beta=beta, transa=transa, transb=transb, config=config)(
+        *arrays
+    )
     assert_product(placed[2].result(), a, b, alpha, beta, old)
     placed[0].assert_unchanged()
     placed[1].assert_unchanged()
@@ -99,7 +122,9 @@ def check_fft(draw, device, longest=4096):
         blank = np.full((*batch[:axis], length, *batch[axis:]), np.nan, np.result_type(dtype, "complex64"))
         target = draw(placements(x.ndim)).put(blank)
     options = {"n": length, "axis": axis, "norm": one_of(draw, None, "ortho", "forward")}
-    plan = planned(ks.fft.ifft if inverse else ks.fft.fft, source.array, out=target.array, config=config, **options)
+    plan = planned(
+        ks.fft.ifft if inverse else ks.fft.fft, source.array, out=target.array, config=config, **options
+    )
     plan(source.array, out=target.array)
     assert_transform(target.result(), x, inverse, **options)
     if target is not source:

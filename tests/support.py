@@ -47,7 +47,9 @@ def assert_product(result, a, b, alpha=1, beta=0, old=0):
     roundings = (a.shape[-1] + 3) * (3 if result.dtype.kind == "c" else 1)
     bound = roundings * min(roundoff(result.dtype), 2.0**-24) * size + roundoff(result.dtype) * abs(exact)
     assert result.shape == exact.shape
-    assert (abs(result.astype(wide) - exact) <= bound + float(ml_dtypes.finfo(result.dtype).smallest_subnormal)).all()
+    assert (
+        abs(result.astype(wide) - exact) <= bound + float(ml_dtypes.finfo(result.dtype).smallest_subnormal)
+    ).all()
 
 
 def assert_transform(result, x, inverse=False, n=None, axis=-1, norm=None):
@@ -102,7 +104,9 @@ class Placed:
 
 def placements(ndim):
     steps = st.lists(st.sampled_from([1, 1, 1, 1, -1, 2, -3]), min_size=ndim, max_size=ndim)
-    margins = st.lists(st.sampled_from([(0, 0), (0, 0), (0, 1), (1, 2), (4, 4)]), min_size=ndim, max_size=ndim)
+    margins = st.lists(
+        st.sampled_from([(0, 0), (0, 0), (0, 1), (1, 2), (4, 4)]), min_size=ndim, max_size=ndim
+    )
     return st.builds(Placement, st.permutations(range(ndim)), steps, margins)
 
 
@@ -134,7 +138,11 @@ class Kind:
 
     def get(self, array):
         array = getattr(array, "array", array)
-        return array.get() if hasattr(array, "get") else np.asarray(array.cpu() if hasattr(array, "cpu") else array)
+        return (
+            array.get()
+            if hasattr(array, "get")
+            else np.asarray(array.cpu() if hasattr(array, "cpu") else array)
+        )
 
 
 def make_kind(name, device):
@@ -151,7 +159,9 @@ def make_kind(name, device):
         return Kind(name, cupy.array, cupy.ndarray)
     if name.startswith("torch"):
         torch = pytest.importorskip("torch")
-        return Kind(name, lambda x: torch.tensor(x, device=device.id if name == "torch" else "cpu"), torch.Tensor)
+        return Kind(
+            name, lambda x: torch.tensor(x, device=device.id if name == "torch" else "cpu"), torch.Tensor
+        )
     return {
         "numpy": Kind(name, np.array, np.ndarray),
         "ks": Kind(name, ks.asarray, ks.Array),

@@ -24,7 +24,12 @@ import kernsmith as ks
 def test_views_follow_numpy(take):
     x = random((6, 5, 8))
     view, expected = take(ks.asarray(x)), take(x)
-    assert (view.shape, view.dtype, view.ndim, view.nbytes) == (expected.shape, expected.dtype, expected.ndim, expected.nbytes)
+    assert (view.shape, view.dtype, view.ndim, view.nbytes) == (
+        expected.shape,
+        expected.dtype,
+        expected.ndim,
+        expected.nbytes,
+    )
     assert np.array_equal(view.numpy(), expected)
 
 
@@ -61,7 +66,9 @@ def test_an_upload_is_a_snapshot():
 
 def test_device_arrays_are_wrapped_without_a_copy(kind):
     original = kind.put(np.zeros((3, 4), "float32"))
-    if kind.name in ("numpy", "torch-cpu") or (kind.name == "dlpack" and original.__dlpack_device__()[0] == 1):
+    if kind.name in ("numpy", "torch-cpu") or (
+        kind.name == "dlpack" and original.__dlpack_device__()[0] == 1
+    ):
         pytest.skip("these are in host memory")
     ks.copy(np.ones(4, "float32"), ks.asarray(original)[1])
     ks.synchronize()

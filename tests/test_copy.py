@@ -56,7 +56,12 @@ def test_many_short_axes():
 
 @pytest.mark.parametrize(
     ("axes", "error", "message"),
-    [((0,), ValueError, "each of the 2 axes"), ((0, 0), ValueError, "repeated"), ((0, 2), IndexError, "out of bounds"), ((0.0, 1), TypeError, "integers")],
+    [
+        ((0,), ValueError, "each of the 2 axes"),
+        ((0, 0), ValueError, "repeated"),
+        ((0, 2), IndexError, "out of bounds"),
+        ((0.0, 1), TypeError, "integers"),
+    ],
 )
 def test_bad_axes(axes, error, message):
     with pytest.raises(error, match=message):

@@ -19,7 +19,7 @@ X = random((64, 240), "complex64")
 
 def stall():
     """Keep CuPy's current stream busy for about 0.2 s, so that work on any other would run too early."""
-    source = 'extern "C" __global__ void stall() { long long end = clock64() + 350000000; while (clock64() < end); }'
+    source = 'extern "C" __global__ void stall() { for (auto t = clock64(); clock64() < t + 350000000;); }'
     cupy.RawKernel(source, "stall")((1,), (1,), ())
 
 
@@ -119,7 +119,10 @@ def test_capture_runs_what_is_loaded_and_explains_the_rest():
     assert_product(out.numpy(), x, x)
 
 
-@pytest.mark.parametrize("consume", [cupy.asarray, cupy.from_dlpack, torch.from_dlpack, lambda x: torch.as_tensor(x, device="cuda")])
+@pytest.mark.parametrize(
+    "consume",
+    [cupy.asarray, cupy.from_dlpack, torch.from_dlpack, lambda x: torch.as_tensor(x, device="cuda")],
+)
 def test_exports_share_memory(consume):
     array = ks.asarray(np.zeros((4, 6), "float32"))
     consume(array[1:, ::2])[...] = 1

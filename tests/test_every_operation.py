@@ -87,7 +87,9 @@ def test_an_output_that_overlaps_an_input(op, put, out):
     op.check(np.asarray(base[out]), x[:SIDE, :SIDE])
 
 
-@pytest.mark.parametrize(("source", "target"), [(np.s_[:, :SIDE], np.s_[:, SIDE:]), (np.s_[:, ::2], np.s_[:, 1::2])])
+@pytest.mark.parametrize(
+    ("source", "target"), [(np.s_[:, :SIDE], np.s_[:, SIDE:]), (np.s_[:, ::2], np.s_[:, 1::2])]
+)
 def test_disjoint_blocks_cost_no_copy(op, source, target):
     x = random((SIDE, 2 * SIDE), "complex64")
     base = ks.asarray(x)
@@ -138,7 +140,11 @@ def test_a_wider_output_is_fine(op, x):
     ("out", "error", "message"),
     [
         (np.broadcast_to(np.zeros((SIDE, SIDE), "complex64"), (SIDE, SIDE)), ValueError, "read-only"),
-        (np.ndarray((SIDE, SIDE), "complex64", bytearray(1 << 14), 0, (16, 24)), ValueError, "overlaps itself"),
+        (
+            np.ndarray((SIDE, SIDE), "complex64", bytearray(1 << 14), 0, (16, 24)),
+            ValueError,
+            "overlaps itself",
+        ),
         (np.zeros((SIDE, 1), "complex64"), ValueError, "shape"),
         (np.zeros((SIDE, SIDE), "float32"), TypeError, "cannot hold"),
         ([[0j] * SIDE] * SIDE, TypeError, "must be an array"),
@@ -205,7 +211,9 @@ def test_more_than_2_to_the_31_elements(device):
 
 def test_running_out_of_memory_names_the_bytes(x):
     huge = np.broadcast_to(np.float32(1), (1 << 20, 1 << 20))
-    with pytest.raises(ks.OutOfMemoryError, match=r"4,398,046,511,104 bytes are needed, and .*[\d,]+ are free"):
+    with pytest.raises(
+        ks.OutOfMemoryError, match=r"4,398,046,511,104 bytes are needed, and .*[\d,]+ are free"
+    ):
         ks.matmul(ks.asarray(huge[:, :1]), huge[:1])
     assert_transform(ks.fft.fft(x), x)
 

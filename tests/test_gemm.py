@@ -7,7 +7,22 @@ from support import FLOATS, assert_product, random, usable
 
 import kernsmith as ks
 
-NAMES = ["MWG", "NWG", "KWG", "KWI", "MDIMC", "NDIMC", "MDIMA", "NDIMB", "VWM", "VWN", "STRM", "STRN", "SA", "SB"]
+NAMES = [
+    "MWG",
+    "NWG",
+    "KWG",
+    "KWI",
+    "MDIMC",
+    "NDIMC",
+    "MDIMA",
+    "NDIMB",
+    "VWM",
+    "VWN",
+    "STRM",
+    "STRN",
+    "SA",
+    "SB",
+]
 CLBLAST = [
     dict(zip(NAMES, values, strict=True))
     for values in [
@@ -34,7 +49,9 @@ def test_default_for_a_larger_ragged_product(any_limits, dtype):
     assert_product(result, a, b)
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(1281, 1283, 1319), (1536, 1536, 1024), (9, 17, 70001), (3000, 1, 700)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1281, 1283, 1319), (1536, 1536, 1024), (9, 17, 70001), (3000, 1, 700)]
+)
 def test_default_for_a_large_product(m, n, k):
     a, b = (np.random.default_rng(size).integers(-3, 4, (size, k)).astype("float32") for size in (m, n))
     assert np.array_equal(ks.matmul(a, b.T.copy()), a.astype(float) @ b.T)
@@ -45,10 +62,15 @@ def test_default_for_a_large_product(m, n, k):
 def test_clblast_configs_carry_over(config, transa, transb):
     a, b = random((7, 64)), random((64, 271), seed=1)
     stored = [np.array(x if trans == "N" else x.T, order="C") for x, trans in ((a, transa), (b, transb))]
-    plan = ks.plan(ks.blas.gemm, *stored, transa=transa, transb=transb, config=config | {"GEMMK": 0, "KREG": 1})
+    plan = ks.plan(
+        ks.blas.gemm, *stored, transa=transa, transb=transb, config=config | {"GEMMK": 0, "KREG": 1}
+    )
     assert config.items() <= plan.config.items()
     # M runs along the rows of a C-ordered result.
-    assert (plan.steps[-1].threads, plan.steps[-1].groups) == (config["MDIMC"] * config["NDIMC"], -(-271 // config["MWG"]))
+    assert (plan.steps[-1].threads, plan.steps[-1].groups) == (
+        config["MDIMC"] * config["NDIMC"],
+        -(-271 // config["MWG"]),
+    )
     assert_product(plan(*stored), a, b)
 
 
@@ -72,7 +94,15 @@ def test_an_illegal_config_names_its_constraint(change, message):
 
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((5,), (5,)), ((5,), (5, 3)), ((3, 5), (5,)), ((5,), (2, 5, 3)), ((2, 3, 5), (5,)), ((4, 1, 3, 5), (2, 5, 1)), ((6, 1, 5), (5, 4))],
+    [
+        ((5,), (5,)),
+        ((5,), (5, 3)),
+        ((3, 5), (5,)),
+        ((5,), (2, 5, 3)),
+        ((2, 3, 5), (5,)),
+        ((4, 1, 3, 5), (2, 5, 1)),
+        ((6, 1, 5), (5, 4)),
+    ],
 )
 def test_numpy_shape_rules(left, right):
     a, b = random(left), random(right, seed=1)
@@ -81,7 +111,13 @@ def test_numpy_shape_rules(left, right):
 
 @pytest.mark.parametrize(
     ("left", "right", "result"),
-    [("float16", "float32", "float32"), ("float16", "bfloat16", "float32"), ("int8", "bfloat16", "bfloat16"), ("int32", "float32", "float64"), ("float64", "complex64", "complex128")],
+    [
+        ("float16", "float32", "float32"),
+        ("float16", "bfloat16", "float32"),
+        ("int8", "bfloat16", "bfloat16"),
+        ("int32", "float32", "float64"),
+        ("float64", "complex64", "complex128"),
+    ],
 )
 def test_types_promote(left, right, result):
     a, b = random((9, 6), left), random((6, 5), right)

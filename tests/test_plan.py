@@ -52,7 +52,9 @@ def test_another_alignment_or_an_overlap_is_handled():
     plan = ks.plan(ks.matmul, base[:1024].reshape(32, 32), base[:1024].reshape(32, 32))
     for start, target in ((1, 2050), (2, 2051), (3, 500)):
         a, expected = base[start : start + 1024].reshape(32, 32), x[start : start + 1024].reshape(32, 32)
-        assert_product(plan(a, a, out=base[target : target + 1024].reshape(32, 32)).numpy(), expected, expected)
+        assert_product(
+            plan(a, a, out=base[target : target + 1024].reshape(32, 32)).numpy(), expected, expected
+        )
 
 
 def test_a_plan_stays_on_its_device(device):

@@ -43,13 +43,19 @@ def product_result(a: Layout, b: Layout, precision: str) -> tuple[DType, tuple[i
     if 0 in (a.ndim, b.ndim):
         raise ValueError(f"{'b' if a.ndim else 'a'} has no axes; a matrix product needs at least one")
     if a.shape[-1] != (depth := b.shape[max(-2, -b.ndim)]):
-        raise ValueError(f"a of shape {a.shape} has {a.shape[-1]} columns, but b of shape {b.shape} has {depth} rows")
+        raise ValueError(
+            f"a of shape {a.shape} has {a.shape[-1]} columns, but b of shape {b.shape} has {depth} rows"
+        )
     try:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     except ValueError:
-        raise ValueError(f"the batch axes of a, {a.shape[:-2]}, and of b, {b.shape[:-2]}, do not broadcast") from None
+        raise ValueError(
+            f"the batch axes of a, {a.shape[:-2]}, and of b, {b.shape[:-2]}, do not broadcast"
+        ) from None
     if (dtype := promote(a.dtype, b.dtype)) not in FLOATS:
-        raise TypeError(f"a matrix product needs a floating-point type, but a is {a.dtype} and b is {b.dtype}")
+        raise TypeError(
+            f"a matrix product needs a floating-point type, but a is {a.dtype} and b is {b.dtype}"
+        )
     return dtype, (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
 
 
@@ -75,7 +81,9 @@ def _permuted(a: Layout, axes: tuple[int, ...] | None) -> Layout:
     return a.permute(reversed(range(a.ndim)) if axes is None else normalize_axis_tuple(axes, a.ndim, "axes"))
 
 
-_MATMUL = Operation("matmul", ("a", "b", "out"), product_result, lambda a, b, out, precision: product(a, b, out))
+_MATMUL = Operation(
+    "matmul", ("a", "b", "out"), product_result, lambda a, b, out, precision: product(a, b, out)
+)
 _COPY = Operation("copy", ("src", "out"), lambda src: (src.dtype, src.shape), Copy.of)
 _TRANSPOSE = Operation(
     "transpose",

@@ -40,7 +40,7 @@ class Array:
         self._storage, self._address, self._layout = storage, address, layout
         flags = layout.conj, layout.neg, storage.writable
         described = layout.shape, layout.strides, layout.dtype, address % ALIGNMENT, flags
-        self._probed = (type(self), storage.queue, *described), address
+        self._probed: tuple[Any, int] = (type(self), storage.queue, *described), address
 
     @classmethod
     def _allocate(cls, layout: Layout, queue: Queue) -> Self:
@@ -95,16 +95,18 @@ class Array:
 
     def transpose(self, *axes: int | Sequence[int]) -> Array:
         """A view with the axes in another order. `ks.transpose` moves the data instead."""
-        return self._viewed(lambda ghost: ghost.transpose(*axes))  # type: ignore[arg-type]
+        return self._viewed(lambda ghost: ghost.transpose(*axes))
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:
         """A view. Where the strides allow none, this raises; reshape `ks.copy(array)` instead."""
         try:
-            return self._viewed(lambda ghost: ghost.reshape(*shape, copy=False))  # type: ignore[call-overload]
+            return self._viewed(lambda ghost: ghost.reshape(*shape, copy=False))
         except ValueError as error:
             if "copy" not in str(error):
                 raise
-            raise ValueError(f"the strides {self.strides} allow no such view; reshape ks.copy(array)") from None
+            raise ValueError(
+                f"the strides {self.strides} allow no such view; reshape ks.copy(array)"
+            ) from None
 
     def view(self, dtype: Any) -> Array:
         """The same bytes as another type."""
@@ -138,7 +140,9 @@ class Array:
         if self.device.limits.backend != "cuda":
             raise AttributeError(f"an array on {self.device} has no __cuda_array_interface__")
         self._require_plain("exported")
-        return export.cuda_interface(self._address, self._layout, self._storage.queue(), self._storage.writable)
+        return export.cuda_interface(
+            self._address, self._layout, self._storage.queue(), self._storage.writable
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self.device)
@@ -162,7 +166,9 @@ class Array:
         self._require_plain("exported")
         queue = self._storage.queue()
         queue.wait_for(self._storage.events)
-        return export.to_dlpack(self, self._address, self._layout, queue, stream, max_version, self._storage.writable)
+        return export.to_dlpack(
+            self, self._address, self._layout, queue, stream, max_version, self._storage.writable
+        )
 
     def _viewed(self, take: Callable[[HostArray], HostArray]) -> Array:
         layout = self._layout.like_ghost(take(self._layout.ghost()))

@@ -26,7 +26,7 @@ def asarray(array: Any) -> Array:
 
 
 def empty(shape: int | Sequence[int], dtype: Any, like: Any = None) -> Any:
-    """An uninitialised C-contiguous ks.Array on the current device, or else of the kind and place of `like`."""
+    """An uninitialised C-contiguous ks.Array on the current device, or of the kind and place of `like`."""
     extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
     if any(extent < 0 for extent in extents):
         raise ValueError(f"the shape {extents} has a negative extent")

@@ -34,7 +34,9 @@ class CupyKind(DeviceKind):
         test += "{x}._c_contiguous" if like._c_contiguous else "{x}.strides == {strides}"
         test += " and {x}.data.device_id == {ordinal}" * (cupy.cuda.runtime.getDeviceCount() > 1)
         constants = {name: getattr(like, name) for name in ("shape", "strides", "dtype")}
-        return Recogniser(Inline(test, constants | {"kind": type(like), "ordinal": like.data.device_id}), "{x}.data.ptr")
+        return Recogniser(
+            Inline(test, constants | {"kind": type(like), "ordinal": like.data.device_id}), "{x}.data.ptr"
+        )
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, dtype, ordinal = layout.shape, layout.dtype, like.device.id

@@ -42,7 +42,11 @@ class Tensor(ctypes.Structure):
         if (dtype := types.get((self.code, self.bits, self.lanes))) is None:
             raise TypeError(f"the DLPack type with code {self.code} and {self.bits} bits is not supported")
         shape = tuple(self.shape[: self.ndim])
-        return Layout(dtype, shape, tuple(self.strides[: self.ndim])) if self.strides else Layout.contiguous(dtype, shape)
+        return (
+            Layout(dtype, shape, tuple(self.strides[: self.ndim]))
+            if self.strides
+            else Layout.contiguous(dtype, shape)
+        )
 
 
 class Opened(NamedTuple):

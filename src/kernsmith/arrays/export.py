@@ -45,7 +45,7 @@ def to_dlpack(
     owner: object,
     address: Any,
     layout: Layout,
-    queue: Queue,
+    queue: Any,
     stream: int | None,
     max_version: tuple[int, int] | None,
     writable: bool,
@@ -62,7 +62,9 @@ def to_dlpack(
         handle = address.buffer.int_ptr if layout.size else 0
         return capsule(handle, layout, place, owner, max_version, writable, address.offset)
     mapped = _map(address, layout, queue)
-    return capsule(mapped.ctypes.data - layout.span.start, layout, HOST, (mapped, owner), max_version, writable)
+    return capsule(
+        mapped.ctypes.data - layout.span.start, layout, HOST, (mapped, owner), max_version, writable
+    )
 
 
 def capsule(

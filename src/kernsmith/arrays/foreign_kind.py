@@ -70,7 +70,9 @@ def _from_opencl_capsule(capsule: Any) -> Array:
 
     tensor, writable = dlpack.open_capsule(capsule)
     buffer = cl.Buffer.from_int_ptr(tensor.data) if tensor.data else None
-    queue = wrap_queue(spare_queue(buffer.context)) if buffer else find_device(f"opencl:{tensor.device_id}").queue
+    queue = (
+        wrap_queue(spare_queue(buffer.context)) if buffer else find_device(f"opencl:{tensor.device_id}").queue
+    )
     storage = Storage(capsule, queue, writable)
     # DLPack cannot tell the producer of this queue, so its work is done before the memory is handed back.
     weakref.finalize(storage, lambda keep: queue.finish(), capsule)
@@ -89,7 +91,9 @@ def _from_cuda_interface(array: Any) -> Array:
         raise TypeError(f"a device array must be in the device's byte order, not {described}")
     dtype = bfloat16 if described == np.dtype("V2") else as_dtype(described)  # as CuPy and ml_dtypes spell it
     address, read_only = interface["data"]
-    stream = interface.get("stream") or 0  # up to 2 it is a default stream; any other lives as long as the array
+    stream = (
+        interface.get("stream") or 0
+    )  # up to 2 it is a default stream; any other lives as long as the array
     queue = stream_on(ordinal_of(address), stream, array if stream > 2 else None)
     layout = Layout.from_bytes(dtype, interface["shape"], interface.get("strides"))
     return Array(Storage(array, queue, not read_only), address, layout)

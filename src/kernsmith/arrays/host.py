@@ -1,6 +1,7 @@
 """Arrays in host memory, and their stand-ins on a device for the length of one call."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,21 @@ class Host:
     conj: bool = False
     neg: bool = False
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """With the strides rounded down where they are not whole elements."""
         stored = self.stored
         strides = tuple(stride // stored.itemsize for stride in stored.strides)
         return Layout(as_dtype(stored.dtype), stored.shape, strides, conj=self.conj, neg=self.neg)
 
-    @property
+    @cached_property
     def is_regular(self) -> bool:
         """Whether a kernel could read the bytes as they are."""
         stored = self.stored
         aligned = all(nbytes % stored.itemsize == 0 for nbytes in (stored.ctypes.data, *stored.strides))
         return aligned and stored.dtype.isnative
 
-    @property
+    @cached_property
     def span(self) -> HostArray:
         """The bytes from the lowest element to the end of the highest."""
         span = self.layout.span
@@ -39,9 +40,11 @@ class Host:
 
     def compacted(self) -> "Host":
         """A regular copy without gaps, in the same axis order. Broadcast axes stay broadcast."""
-        distinct = self.stored[(*map(slice, self.layout.distinct().shape), ...)]
-        copy = np.array(distinct, self.layout.dtype, order="K")
-        return replace(self, stored=copy if copy.shape == self.stored.shape else np.broadcast_to(copy, self.stored.shape))
+        distinct: Any = (*map(slice, self.layout.distinct().shape), ...)
+        copy = np.array(self.stored[distinct], self.layout.dtype, order="K")
+        return replace(
+            self, stored=copy if copy.shape == self.stored.shape else np.broadcast_to(copy, self.stored.shape)
+        )
 
 
 class Mirror(Array):
@@ -60,12 +63,13 @@ class Mirror(Array):
                 layout = self._moved.layout
             data = self._moved.span
             allocation = queue.upload(data) if filled and data.size else queue.allocate(data.size)
-        super().__init__(Storage(allocation, queue), allocation.address + -layout.span.start, layout)
+        self._start = allocation.address
+        super().__init__(Storage(allocation, queue), self._start + -layout.span.start, layout)
 
     def write_back(self) -> None:
         """Wait for the call, and put its result in the host array."""
         queue: Any = self._storage.queue
         if self.size:
-            queue.download(self._address + self._layout.span.start, self._moved.span)
+            queue.download(self._start, self._moved.span)
         if self._moved is not self._host:
             self._host.stored[...] = self._moved.stored

@@ -23,14 +23,18 @@ class PyOpenCLKind(DeviceKind):
     def wrap(self, array: Any) -> Array:
         if not array.dtype.isnative:
             raise TypeError(f"a PyOpenCL array must be in the device's byte order, not {array.dtype}")
-        layout = Layout.from_bytes(as_dtype(array.dtype), tuple(map(int, array.shape)), tuple(map(int, array.strides)))
+        layout = Layout.from_bytes(
+            as_dtype(array.dtype), tuple(map(int, array.shape)), tuple(map(int, array.strides))
+        )
         storage = Storage(array, wrap_queue(_queue_of(array)), events=array.events)
         return Array(storage, Address(array.base_data, int(array.offset)), layout)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
             with queue.allocating(layout.nbytes):  # type: ignore[attr-defined]
-                result = cl.array.Array(like.queue or queue.handle, layout.shape, layout.dtype, allocator=like.allocator)
+                result = cl.array.Array(
+                    like.queue or queue.handle, layout.shape, layout.dtype, allocator=like.allocator
+                )
             return result, Address(result.base_data)
 
         return allocate

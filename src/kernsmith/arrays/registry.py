@@ -21,8 +21,12 @@ _NUMPY, _OWN, _FOREIGN = Kind(), OwnKind(), ForeignKind()
 
 def kind_of(array: Any) -> Kind:
     kind = _kind_of_type(type(array))  # type: ignore[arg-type]
-    if kind is _NUMPY and not isinstance(array, np.ndarray):  # the protocols may be an instance's own attributes
-        return _FOREIGN if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__") else kind
+    if kind is _NUMPY and not isinstance(
+        array, np.ndarray
+    ):  # the protocols may be an instance's own attributes
+        return (
+            _FOREIGN if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__") else kind
+        )
     return kind
 
 

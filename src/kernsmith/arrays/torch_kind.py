@@ -33,7 +33,14 @@ class TorchKind(Kind):
             return INDIRECT
         address = tensor.data_ptr()
         flags = tensor.is_conj(), tensor.is_neg(), tensor.requires_grad
-        return (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), address % ALIGNMENT, flags), address
+        return (
+            tensor.shape,
+            tensor.stride(),
+            tensor.dtype,
+            tensor.get_device(),
+            address % ALIGNMENT,
+            flags,
+        ), address
 
     def resolve(self, tensor: Any) -> Any:
         self.probe(tensor)
@@ -42,7 +49,9 @@ class TorchKind(Kind):
         if not tensor.is_cpu:
             raise DeviceError(f"this tensor is on {tensor.device}, which neither CUDA nor OpenCL can reach")
         layout = _layout(tensor)
-        return Host(layout.view(raw_bytes(tensor.data_ptr(), len(layout.span), tensor)), layout.conj, layout.neg)
+        return Host(
+            layout.view(raw_bytes(tensor.data_ptr(), len(layout.span), tensor)), layout.conj, layout.neg
+        )
 
     def is_output(self, tensor: Any) -> bool:
         return True
@@ -63,11 +72,19 @@ class TorchKind(Kind):
         guard = _compiled_helpers.TensorGuards(like, dynamic_dims_sizes=None, dynamic_dims_strides=None)
         test = "{check}({x})" + " and not {grad_mode}()" * like.requires_grad
         written = Inline("{bump}(({x},))", {"bump": torch._C._increment_version})
-        return Recogniser(Inline(test, {"check": guard.check, "grad_mode": torch.is_grad_enabled}), "{x}.data_ptr()", written)
+        return Recogniser(
+            Inline(test, {"check": guard.check, "grad_mode": torch.is_grad_enabled}),
+            "{x}.data_ptr()",
+            written,
+        )
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, strides, dtype = layout.shape, layout.strides, getattr(torch, layout.dtype.name)
-        make, ordinal, current_device = _compiled_helpers._empty_strided_cuda, like.get_device(), torch._C._cuda_getDevice
+        make, ordinal, current_device = (
+            _compiled_helpers._empty_strided_cuda,
+            like.get_device(),
+            torch._C._cuda_getDevice,
+        )
         alone = torch.cuda.device_count() == 1
 
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
@@ -87,7 +104,13 @@ class TorchKind(Kind):
 def _layout(tensor: Any) -> Layout:
     if tensor.layout != torch.strided:
         raise TypeError(f"a tensor must be dense, not {tensor.layout}")
-    return Layout(as_dtype(tensor.dtype), tuple(tensor.shape), tensor.stride(), conj=tensor.is_conj(), neg=tensor.is_neg())
+    return Layout(
+        as_dtype(tensor.dtype),
+        tuple(tensor.shape),
+        tensor.stride(),
+        conj=tensor.is_conj(),
+        neg=tensor.is_neg(),
+    )
 
 
 @cache

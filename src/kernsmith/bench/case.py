@@ -67,7 +67,11 @@ class Case:
         spec, shape, options = self.spec, self.out.shape, self.spec.arguments
         fixed = {"fft": options.get("axis", -1) % len(shape), "gemm": len(shape) - 1}.get(spec.family)
         axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis != fixed))
-        count = shape[axis] if axis == fixed else max(1, min(shape[axis], _CHECKED * shape[axis] // self.out.size // 3))
+        count = (
+            shape[axis]
+            if axis == fixed
+            else max(1, min(shape[axis], _CHECKED * shape[axis] // self.out.size // 3))
+        )
         for start in {0, (shape[axis] - count) // 2, shape[axis] - count}:
             key = (*[slice(None)] * axis, slice(None) if axis == fixed else slice(start, start + count))
             yield key, self._judge(key)
@@ -89,5 +93,7 @@ class Case:
     def factors(self, arrays: list[Any]) -> list[Any]:
         """A product's op(a) and op(b), in any library's arrays."""
         letters = [self.spec.transposed(name) for name in "ab"]
-        flipped = [x if letter == "N" else x.swapaxes(-1, -2) for x, letter in zip(arrays, letters, strict=True)]
+        flipped = [
+            x if letter == "N" else x.swapaxes(-1, -2) for x, letter in zip(arrays, letters, strict=True)
+        ]
         return [x.conj() if letter == "C" else x for x, letter in zip(flipped, letters, strict=True)]

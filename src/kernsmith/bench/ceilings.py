@@ -43,8 +43,18 @@ def flops_ceiling(queue: Queue, dtype: DType) -> float:
     limits = queue.context.device.limits
     lanes, threads = limits.lanes(dtype), 1 if limits.is_cpu else min(256, limits.max_threads)
     groups = limits.compute_units * (256 if limits.is_cpu else 16)
-    arrays = asarray(np.linspace(0.1, 0.9, (_CHAINS + 1) * lanes, dtype=dtype)), empty(groups * threads * lanes, dtype)
-    buffers = (Buffer.of(name, replace(array._layout, slot=slot)) for slot, (name, array) in enumerate(zip(("values", "results"), arrays, strict=True)))
-    (launch,) = queue.context.prepare([Step(multiply_add, (*buffers, Size("rounds", _ROUNDS)), groups, threads)], 2, queue)
-    seconds = race(queue, {"fma": partial(launch, queue, [array._address for array in arrays], ())}, rounds=9)["fma"]
-    return 2 * _CHAINS * _ROUNDS * arrays[1].size / seconds
+    arrays = (
+        asarray(np.linspace(0.1, 0.9, (_CHAINS + 1) * lanes, dtype=dtype)),
+        empty(groups * threads * lanes, dtype),
+    )
+    buffers = (
+        Buffer.of(name, replace(array._layout, slot=slot))
+        for slot, (name, array) in enumerate(zip(("values", "results"), arrays, strict=True))
+    )
+    (launch,) = queue.context.prepare(
+        [Step(multiply_add, (*buffers, Size("rounds", _ROUNDS)), groups, threads)], 2, queue
+    )
+    seconds = race(
+        queue, {"fma": partial(launch, queue, [array._address for array in arrays], ())}, rounds=9
+    )["fma"]
+    return 2 * _CHAINS * _ROUNDS * groups * threads * lanes / seconds

@@ -71,7 +71,13 @@ class Bench:
         unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth
         if spec.family == "gemm":
             peak = self._flops_ceiling(real_part(arithmetic(spec.dtype)))
-            unit, work, ceiling = "GFLOP/s", problem.flops, min(peak, ceiling * problem.flops / problem.traffic)
+            unit, work, ceiling = (
+                "GFLOP/s",
+                problem.flops,
+                min(peak, ceiling * problem.flops / problem.traffic),
+            )
         peers = {name: work / time / 1e9 for name, time in times.items()}
         speed = work / seconds / 1e9
-        return Result(str(spec), error <= 1, error, seconds, unit, speed, ceiling / 1e9, peers, failed, case.plan.config)
+        return Result(
+            str(spec), error <= 1, error, seconds, unit, speed, ceiling / 1e9, peers, failed, case.plan.config
+        )

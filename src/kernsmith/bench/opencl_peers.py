@@ -55,7 +55,9 @@ def clblast(case: Case) -> Peers:
     spec, library = case.spec, _library("libclblast.so.1")
     if library is None or spec.dtype not in (float32, float64) or spec.batch > 1:
         return
-    function, scalar = (library.CLBlastSgemm, c_float) if spec.dtype == float32 else (library.CLBlastDgemm, c_double)
+    function, scalar = (
+        (library.CLBlastSgemm, c_float) if spec.dtype == float32 else (library.CLBlastDgemm, c_double)
+    )
     queue, buffers = _handles(case)
     a, b, c = (
         (buffer, c_size_t(0), c_size_t(array.shape[-1]))
@@ -63,7 +65,10 @@ def clblast(case: Case) -> Peers:
     )
     shape = _ROW_MAJOR, *(_TRANSPOSES[spec.transposed(name)] for name in "ab"), *map(c_size_t, spec.shape)
     handle = c_void_p(queue.int_ptr)
-    yield "CLBlast", lambda: _check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None))
+    yield (
+        "CLBlast",
+        lambda: _check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None)),
+    )
 
 
 @cache
@@ -79,7 +84,10 @@ def clfft(case: Case) -> Peers:
         return
     queue, (source, target) = _handles(case)
     handle, plan, length = c_void_p(queue.int_ptr), c_size_t(), c_size_t(case.out.shape[-1])
-    _check("clFFT", library.clfftCreateDefaultPlan(byref(plan), c_void_p(queue.context.int_ptr), 1, byref(length)))
+    _check(
+        "clFFT",
+        library.clfftCreateDefaultPlan(byref(plan), c_void_p(queue.context.int_ptr), 1, byref(length)),
+    )
     weakref.finalize(case, library.clfftDestroyPlan, byref(plan))
     library.clfftSetPlanPrecision(plan, _SINGLE if case.out.dtype == complex64 else _DOUBLE)
     library.clfftSetResultLocation(plan, _OUT_OF_PLACE)

@@ -38,13 +38,18 @@ def _permuted(case: Case, array: Any, permute: Callable[[Any, Any], Any]) -> Any
     return permute(array, case.spec.arguments.get("axes", tuple(reversed(range(array.ndim)))))
 
 
+def _copy_on_host(source: Any, out: Any) -> Any:
+    np.copyto(out, source)
+    return out
+
+
 def _host(case: Case) -> Peers:
     spec, out = case.spec, np.zeros(case.out.shape, case.out.dtype)
     if spec.family == "gemm" and spec.dtype not in HALVES:  # NumPy has no fast half product
         yield "NumPy", partial(np.matmul, *case.factors(case.host), out=out)
     elif spec.family == "copy":
         source = _permuted(case, case.host[0], np.transpose)
-        yield "NumPy", lambda: np.copyto(out, source) or out
+        yield "NumPy", partial(_copy_on_host, source, out)
     elif spec.op == "fft" and find_spec("scipy"):
         import scipy.fft
 
@@ -80,4 +85,7 @@ def _cupy(case: Case) -> Peers:
         yield "CuPy", partial(cupy.copyto, out, _permuted(case, inputs[0], cupy.transpose))
     else:
         kind, length = cufft.CUFFT_C2C if out.dtype == complex64 else cufft.CUFFT_Z2Z, out.shape[-1]
-        yield "cuFFT", partial(cufft.Plan1d(length, kind, out.size // length).fft, inputs[0], out, cufft.CUFFT_FORWARD)
+        yield (
+            "cuFFT",
+            partial(cufft.Plan1d(length, kind, out.size // length).fft, inputs[0], out, cufft.CUFFT_FORWARD),
+        )

@@ -47,7 +47,10 @@ class Spec:
         if dtype is not None and dtype.lower() not in types:
             raise ValueError(f"unknown type {dtype!r}; choose one of {', '.join(types)}")
         chosen = types[dtype.lower()] if dtype else complex64 if op.endswith("fft") else float32
-        spec, known = Spec(op, shape, chosen, batch), inspect.signature(_OPERATIONS[op]).parameters.keys() - _ARRAYS
+        spec, known = (
+            Spec(op, shape, chosen, batch),
+            inspect.signature(_OPERATIONS[op]).parameters.keys() - _ARRAYS,
+        )
         for word in rest[1:]:
             name, equals, text = word.partition("=")
             if not (name and equals and text):
@@ -79,7 +82,7 @@ class Spec:
         return {"axes": (0, *(axis + (axis >= 0) for axis in axes))}
 
     def transposed(self, operand: str) -> str:
-        """"N", "T" or "C", for a product's "a" or "b"."""
+        """ "N", "T" or "C", for a product's "a" or "b"."""
         return str(self.options.get(f"trans{operand}", "N")).upper()
 
     @property
@@ -89,11 +92,22 @@ class Spec:
         if self.family != "gemm":
             return [batch + self.shape]
         m, n, k = self.shape
-        return [batch + shape[:: 1 if self.transposed(name) == "N" else -1] for name, shape in (("a", (m, k)), ("b", (k, n)))]
+        return [
+            batch + shape[:: 1 if self.transposed(name) == "N" else -1]
+            for name, shape in (("a", (m, k)), ("b", (k, n)))
+        ]
 
     def __str__(self) -> str:
         batch = [f"--batch {self.batch}"] * (self.batch > 1)
-        return " ".join([self.op, _spelled(self.shape), f"--dtype {self.dtype}", *batch, spell_settings(self.options | self.config)]).strip()
+        return " ".join(
+            [
+                self.op,
+                _spelled(self.shape),
+                f"--dtype {self.dtype}",
+                *batch,
+                spell_settings(self.options | self.config),
+            ]
+        ).strip()
 
 
 def spell_settings(settings: dict[str, Any]) -> str:
@@ -105,8 +119,10 @@ def _value(text: str) -> Any:
         with suppress(ValueError):
             return number(text)
     with suppress(ValueError):
-        return tuple(int(part) for part in re.split("[x,\N{MULTIPLICATION SIGN}]", text.lower().removesuffix(",")))
-    return text.lower()
+        return tuple(
+            int(part) for part in re.split("[x,\N{MULTIPLICATION SIGN}]", text.lower().removesuffix(","))
+        )
+    return text.upper() if len(text) == 1 else text.lower()
 
 
 def _spelled(value: Any) -> str:

@@ -49,13 +49,22 @@ def copies(device: Device) -> list[Spec]:
     specs += [Spec("transpose", shape, float32) for shape in shapes]
     specs += [Spec("transpose", (n, n), float32, count // n**2) for n in (4, 20, 100)]
     orders = [(1, 0, 2), (2, 0, 1), (2, 1, 0)]
-    return specs + [Spec("transpose", (count // 60000, 200, 300), float32, options={"axes": axes}) for axes in orders]
+    return specs + [
+        Spec("transpose", (count // 60000, 200, 300), float32, options={"axes": axes}) for axes in orders
+    ]
 
 
 def products(device: Device) -> list[Spec]:
     n = _side(device)
     specs = [Spec("gemm", (n, n, n), float32, options={"transa": a, "transb": b}) for a in "NT" for b in "NT"]
-    shapes = [(n - 1, n + 1, n - 3), (n // 4,) * 3, (n // 16,) * 3, (64, 64, 64 * n), (4 * n, 32, n), (2 * n, 2 * n, 64)]
+    shapes = [
+        (n - 1, n + 1, n - 3),
+        (n // 4,) * 3,
+        (n // 16,) * 3,
+        (64, 64, 64 * n),
+        (4 * n, 32, n),
+        (2 * n, 2 * n, 64),
+    ]
     specs += [Spec("matmul", shape, float32) for shape in shapes]
     specs += [Spec("matmul", (side,) * 3, float32, n * n // side**2) for side in (8, 64)]
     types = _usable(device, float64, complex64, complex128, float16, bfloat16)
@@ -71,4 +80,9 @@ def _usable(device: Device, *dtypes: DType) -> list[DType]:
     return [dtype for dtype in dtypes if device.limits.fp64 or dtype not in (float64, complex128)]
 
 
-SUITES: dict[str, Callable[[Device], list[Spec]]] = {"quick": quick, "copy": copies, "gemm": products, "fft": lengths}
+SUITES: dict[str, Callable[[Device], list[Spec]]] = {
+    "quick": quick,
+    "copy": copies,
+    "gemm": products,
+    "fft": lengths,
+}

@@ -1,4 +1,4 @@
-"""BLAS routines, without their type prefixes. Sizes, leading dimensions and increments come from the arrays."""
+"""BLAS routines, without type prefixes. Sizes, leading dimensions and increments come from the arrays."""
 
 from .level3 import gemm
 

@@ -24,7 +24,7 @@ def gemm(
 ) -> Call:
     """c = alpha * op(a) @ op(b) + beta * c, where op is "N" (none), "T" (transpose) or "C" (conjugate too).
 
-    Leading axes are batches, and those of a and b broadcast. Where beta is 0, c is not read and may be left out.
+    Leading axes are batches, which broadcast. Where beta is 0, c is not read and may be left out.
     """
     return _GEMM, (transa, transb, precision), (a, b) if c is None else (a, b, c), (alpha, beta)
 
@@ -39,7 +39,9 @@ def _op(matrix: Layout, name: str, trans: Any) -> Layout:
     return matrix if letter == "N" else replace(matrix.move_last(-2), conj=conj)
 
 
-def _gemm_result(a: Layout, b: Layout, transa: str, transb: str, precision: str) -> tuple[DType, tuple[int, ...]]:
+def _gemm_result(
+    a: Layout, b: Layout, transa: str, transb: str, precision: str
+) -> tuple[DType, tuple[int, ...]]:
     return product_result(_op(a, "a", transa), _op(b, "b", transb), precision)
 
 

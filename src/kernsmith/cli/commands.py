@@ -14,17 +14,21 @@ from ..runtime import device as use_device
 from . import reports
 from .output import Report, errors
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 
 Words = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[OP SHAPE [NAME=VALUE]...]",
-        help="A problem, such as: gemm 4096x4096x512 transa=T. OP is gemm, matmul, fft, ifft, copy or transpose.",
+        help="As in: gemm 4096x4096x512 transa=T. OP is gemm, matmul, fft, ifft, copy or transpose.",
         show_default=False,
     ),
 ]
-Dtype = Annotated[str | None, typer.Option(help="The problem's type: float32 unless given, for an FFT complex64.")]
+Dtype = Annotated[
+    str | None, typer.Option(help="The problem's type: float32 unless given, for an FFT complex64.")
+]
 Batch = Annotated[int, typer.Option(help="How many such problems one call does.")]
 DeviceId = Annotated[str | None, typer.Option("--device", help='An id from "kernsmith devices".')]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
@@ -42,7 +46,9 @@ def _print_version(wanted: bool) -> None:
 def options(
     context: typer.Context,
     debug: Debug = False,
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
 ) -> None:
     """BLAS, FFT and copy kernels, generated and tuned for CUDA and OpenCL devices."""
     context.obj = debug

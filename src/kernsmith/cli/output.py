@@ -27,11 +27,17 @@ class Report:
         if self._as_json:
             print(json.dumps(_finite(document), indent=2))
         elif self._as_csv:
-            writer = csv.DictWriter(sys.stdout, list({name: None for row in rows for name in row}), lineterminator="\n")
+            writer = csv.DictWriter(
+                sys.stdout, list({name: None for row in rows for name in row}), lineterminator="\n"
+            )
             writer.writeheader()
             writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
         else:
-            show(Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160))
+            show(
+                Console(
+                    markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160
+                )
+            )
 
 
 def table(left: Sequence[str], right: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
@@ -45,8 +51,15 @@ def table(left: Sequence[str], right: Sequence[str], rows: Sequence[Sequence[str
 
 
 def progress() -> Progress:
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    return Progress(*columns, console=errors, transient=errors.is_terminal, redirect_stdout=False, refresh_per_second=2)
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    return Progress(
+        *columns, console=errors, transient=errors.is_terminal, redirect_stdout=False, refresh_per_second=2
+    )
 
 
 def figure(number: float) -> str:

@@ -18,7 +18,9 @@ from .output import Report, errors, figure, progress, table
 
 def devices(report: Report) -> None:
     default = runtime.current_queue().context.device
-    rows = [_described(device) | {"default": device == default} for device in runtime.devices()]
+    rows: list[dict[str, Any]] = [
+        _described(device) | {"default": device == default} for device in runtime.devices()
+    ]
 
     def show(console: Console) -> None:
         lines = [
@@ -60,11 +62,18 @@ def bench(report: Report, specs: Sequence[Spec]) -> bool:
         rated = sorted((result.ratio, result.problem) for result in results if result.ratio)
         if len(rated) > 1:
             mean, (worst, problem) = geometric_mean(ratio for ratio, _ in rated), rated[0]
-            console.print(f"Against the fastest peer: {mean:.2f}x in the geometric mean; worst {worst:.2f}x, {problem}")
+            console.print(
+                f"Against the fastest peer: {mean:.2f}x in the geometric mean; worst {worst:.2f}x, {problem}"
+            )
 
-    document = {"device": _described(session.device), "results": [asdict(each) | {"ratio": each.ratio} for each in results]}
+    document = {
+        "device": _described(session.device),
+        "results": [asdict(each) | {"ratio": each.ratio} for each in results],
+    }
     plain = "problem", "correct", "error", "seconds", "unit", "speed", "ceiling", "ratio"
-    report.print(document, [{name: getattr(each, name) for name in plain} | each.peers for each in results], show)
+    report.print(
+        document, [{name: getattr(each, name) for name in plain} | each.peers for each in results], show
+    )
     return all(result.correct for result in results)
 
 
@@ -81,10 +90,14 @@ def tune(report: Report, specs: Sequence[Spec], budget: float) -> None:
                 bar.update(task, completed=monotonic() - start, description=text)
 
             *inputs, out = outline(spec)
-            arguments = spec.arguments | {spec.output_name: out, "config": spec.config}
-            outcomes.append(tuning.tune(spec.function, *inputs, budget=budget / len(specs), progress=note, **arguments))
+            arguments: dict[str, Any] = spec.arguments | {spec.output_name: out, "config": spec.config}
+            outcomes.append(
+                tuning.tune(spec.function, *inputs, budget=budget / len(specs), progress=note, **arguments)
+            )
     if not all(outcome.saved for outcome in outcomes):
-        raise OSError(f"the winners cannot be written to {cache.folder()}; set KERNSMITH_CACHE to a writable folder")
+        raise OSError(
+            f"the winners cannot be written to {cache.folder()}; set KERNSMITH_CACHE to a writable folder"
+        )
     rows: list[dict[str, Any]] = [
         {
             "problem": str(spec),
@@ -96,7 +109,7 @@ def tune(report: Report, specs: Sequence[Spec], budget: float) -> None:
         }
         for spec, outcome in zip(specs, outcomes, strict=True)
     ]
-    flat = [row | {"config": spell_settings(row["config"])} for row in rows]
+    flat: list[dict[str, Any]] = [row | {"config": spell_settings(row["config"])} for row in rows]
 
     def show(console: Console) -> None:
         lines = [
@@ -117,7 +130,9 @@ def tune(report: Report, specs: Sequence[Spec], budget: float) -> None:
 def _described(device: runtime.Device) -> dict[str, Any]:
     limits = device.limits
     return {
-        **{name: getattr(device, name) for name in ("id", "name", "vendor", "type", "architecture", "driver")},
+        **{
+            name: getattr(device, name) for name in ("id", "name", "vendor", "type", "architecture", "driver")
+        },
         "memory_bytes": device.memory,
         "compute_units": limits.compute_units,
         "max_work_items": limits.max_threads,

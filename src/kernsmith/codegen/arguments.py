@@ -91,7 +91,9 @@ class Buffer(Memory):
     @staticmethod
     def of(name: str, layout: Layout, constant: bool = False) -> Buffer:
         unaligned = layout.alignment < layout.dtype.itemsize
-        return Buffer(name, layout.dtype, "global", constant, layout.conj, layout.neg, unaligned, layout=layout)
+        return Buffer(
+            name, layout.dtype, "global", constant, layout.conj, layout.neg, unaligned, layout=layout
+        )
 
     @property
     def needs_width(self) -> bool:

@@ -85,7 +85,8 @@ class Cuda(Dialect):
         '{ float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h)); return f; }',
         "to_float16": "__device__ ushort to_float16(float f) "
         '{ ushort h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h; }',
-        "from_bfloat16": "__device__ float from_bfloat16(ushort h) { return __uint_as_float((uint)h << 16); }",
+        "from_bfloat16": "__device__ float from_bfloat16(ushort h) "
+        "{ return __uint_as_float((uint)h << 16); }",
         "to_bfloat16": "__device__ ushort to_bfloat16(float f) { uint u = __float_as_uint(f); "
         "return f != f ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16; }",
     }

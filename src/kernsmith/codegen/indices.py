@@ -112,4 +112,7 @@ def choose(truth: Truth, yes: Index, no: Index) -> Index:
 
 
 def least(first: Index, second: Index) -> Index:
-    return choose(first < second, first, second)
+    result, limits = choose(first < second, first, second), (_limit(first), _limit(second))
+    if isinstance(result, Int) and limits[0] and limits[1]:
+        return Int(result.code, min(limits[0], limits[1]))
+    return result

@@ -59,7 +59,9 @@ class Kernel:
     def private(self, dtype: DType, count: int, name: str) -> Memory:
         """An array of a thread's own, for where it needs a run-time index."""
         name, element = self._listing.name(name), self._listing.dialect.type(real_part(dtype))
-        self._listing.line(f"{element} {name}[{count * (1 + is_complex(dtype))}] __attribute__((aligned({ALIGNMENT})));")
+        self._listing.line(
+            f"{element} {name}[{count * (1 + is_complex(dtype))}] __attribute__((aligned({ALIGNMENT})));"
+        )
         return Memory(name, dtype, "private")
 
     def barrier(self, space: Space = "shared") -> None:
@@ -68,7 +70,11 @@ class Kernel:
             self._listing.line(self._listing.dialect.barriers[space] + ";")
 
     def when(self, truth: Truth) -> AbstractContextManager[None]:
-        return nullcontext() if truth is True else self._listing.block(f"if ({truth if truth is not False else 0})")
+        return (
+            nullcontext()
+            if truth is True
+            else self._listing.block(f"if ({truth if truth is not False else 0})")
+        )
 
     def either(self, truth: Truth) -> Iterator[bool]:
         """Write the body of a `for` twice: with True for where `truth` holds, with False for elsewhere."""
@@ -81,7 +87,7 @@ class Kernel:
             yield False
 
     def only_if(self, truth: Truth, produce: Callable[[], Sequence[Number]]) -> list[Number]:
-        """The numbers that `produce` computes where `truth` holds, and zeros elsewhere. They are variables."""
+        """Variables that hold what `produce` computes where `truth` holds, and zeros elsewhere."""
         if truth is True:
             return list(produce())
         listing, start, declarations = self._listing, len(self._listing.lines), []
@@ -99,7 +105,9 @@ class Kernel:
         listing.line(" ".join(declarations), start)
         return numbers
 
-    def loop(self, start: Index, stop: Index, step: int = 1, unroll: int = 1, name: str = "i") -> Iterator[Int]:
+    def loop(
+        self, start: Index, stop: Index, step: int = 1, unroll: int = 1, name: str = "i"
+    ) -> Iterator[Int]:
         """Write the body of a `for` once, to run for each of range(start, stop, step). start >= 0."""
         counter = Int(self._listing.name(name), stop if isinstance(stop, int) and stop > 0 else None)
         self._listing.line(f"#pragma unroll {unroll}")

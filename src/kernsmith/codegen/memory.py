@@ -43,7 +43,9 @@ class Memory:
         if isinstance(index, int) and index == 0:
             return self
         name = current().define(self.type, self._pointer(index), self.name.split("_")[0])
-        return Memory(name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned, self.streaming)
+        return Memory(
+            name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned, self.streaming
+        )
 
     def phase(self, count: int) -> Index:
         """Elements since the last address at which a block of `count` of them would be aligned."""

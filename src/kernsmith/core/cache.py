@@ -69,7 +69,7 @@ def _path(key: str) -> Path:
 
 @cache
 def generator_version() -> bytes:
-    """A digest of the code that writes kernels. Entries are found without generating, so it is in each key."""
+    """A digest of the code that writes kernels. It stands for their source in each key."""
     package, digest = Path(__file__).parent.parent, hashlib.sha256()
     for layer in ("core", "codegen", "kernels"):
         for path in sorted((package / layer).rglob("*.py")):

@@ -78,11 +78,15 @@ class Layout:
     @property
     def span(self) -> range:
         """The bytes from the lowest element to the end of the highest, counted from the slot's address."""
-        if self.size == 0:
-            return range(self.offset, self.offset)
-        reaches = [(extent - 1) * stride * self.dtype.itemsize for extent, stride in self.axes]
-        below, above = sum(min(0, reach) for reach in reaches), sum(max(0, reach) for reach in reaches)
-        return range(self.offset + below, self.offset + above + self.dtype.itemsize)
+        low = high = 0
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if extent == 0:
+                return range(self.offset, self.offset)
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return range(self.offset + low * self.dtype.itemsize, self.offset + (high + 1) * self.dtype.itemsize)
 
     @property
     def alignment(self) -> int:
@@ -119,7 +123,9 @@ class Layout:
     def broadcast(self, shape: Sequence[int]) -> Self:
         """To a shape that NumPy's rules allow."""
         axes = [(1, 0)] * (len(shape) - self.ndim) + self.axes
-        return self.with_axes((new, step * (old == new)) for new, (old, step) in zip(shape, axes, strict=True))
+        return self.with_axes(
+            (new, step * (old == new)) for new, (old, step) in zip(shape, axes, strict=True)
+        )
 
     def distinct(self) -> Self:
         """Without the repeats that zero strides make."""

@@ -17,14 +17,25 @@ def overlap(first: Layout, second: Layout, distance: int) -> bool:
 
 
 def overlaps_itself(layout: Layout) -> bool:
-    if layout.size == 0:
+    if layout.size == 0 or _is_nested(layout):
         return False
     # If two indices meet, then so do two that are 0 up to the first axis on which they differ.
-    ghost = layout.ghost()
-    return any(
-        _share(ghost[(*[0] * axis, slice(1))], ghost[(*[0] * axis, slice(1, None))])
-        for axis in range(layout.ndim)
-    )
+    rest = layout.ghost()
+    for _ in range(layout.ndim):
+        if _share(rest[:1], rest[1:]):
+            return True
+        rest = rest[0, ...]
+    return False
+
+
+def _is_nested(layout: Layout) -> bool:
+    """Whether each axis steps past all that the finer ones cover, as in nearly every array."""
+    covered = 1
+    for stride, extent in sorted((abs(stride), extent) for extent, stride in layout.axes if extent > 1):
+        if stride < covered:
+            return False
+        covered += stride * (extent - 1)
+    return True
 
 
 def _share(first: HostArray, second: HostArray) -> bool:

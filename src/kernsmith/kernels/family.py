@@ -35,7 +35,9 @@ class Config:
                 raise ConfigError(f"unknown parameter {name}; this kernel takes {', '.join(known)}")
             several = isinstance(known[name], tuple)
             try:
-                numbers = tuple(map(operator.index, value if several and hasattr(value, "__iter__") else [value]))
+                numbers = tuple(
+                    map(operator.index, value if several and hasattr(value, "__iter__") else [value])
+                )
             except TypeError:
                 kind = "a sequence of whole numbers" if several else "a whole number"
                 raise ConfigError(f"{name} must be {kind}, not {value!r}") from None
@@ -52,7 +54,9 @@ class Config:
             self.require(getattr(self, name) in allowed, f"{name} is {wording}")
 
     def require_fit(self, threads: int, shared_bytes: int, limits: Limits) -> None:
-        self.require(threads <= limits.max_threads, f"{threads} work-items fit the {limits.max_threads} allowed")
+        self.require(
+            threads <= limits.max_threads, f"{threads} work-items fit the {limits.max_threads} allowed"
+        )
         self.require(
             shared_bytes <= limits.shared_bytes,
             f"{shared_bytes} bytes of local memory fit the {limits.shared_bytes} allowed",

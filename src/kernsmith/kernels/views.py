@@ -39,17 +39,23 @@ class View:
     width: int = 1
 
     @staticmethod
-    def of(name: str, layout: Layout, width: int = 1, *, constant: bool = False, baked: Collection[int] = ()) -> "View":
+    def of(
+        name: str, layout: Layout, width: int = 1, *, constant: bool = False, baked: Collection[int] = ()
+    ) -> "View":
         """Strides are run-time arguments, except a last one of 1 and those that have a value in `baked`."""
         strides = tuple(
-            stride if stride in baked or (stride, axis) == (1, layout.ndim - 1) else Size(f"{name}_stride{axis}", stride)
+            stride
+            if stride in baked or (stride, axis) == (1, layout.ndim - 1)
+            else Size(f"{name}_stride{axis}", stride)
             for axis, stride in enumerate(layout.strides)
         )
         return View(Buffer.of(name, layout, constant), strides, width)
 
     def at(self, position: Sequence[Index]) -> Memory:
         """The pointer to an element. Axes left out at the end count as 0."""
-        return self.memory.at(sum(index * stride for index, stride in zip(position, self.strides, strict=False)))
+        return self.memory.at(
+            sum(index * stride for index, stride in zip(position, self.strides, strict=False))
+        )
 
     def load(self, position: Sequence[Index], count: int = 1) -> list[Number]:
         start, width = self.at(position), min(count, self.width)
@@ -65,7 +71,9 @@ def vector_width(layout: Layout, most: int, limits: Limits) -> int:
     """How many elements along the last axis one access can move, up to the power of two `most`."""
     if layout.strides[-1] != 1:
         return 1
-    alignment = gcd(layout.alignment, *(stride * layout.dtype.itemsize for n, stride in layout.axes[:-1] if n > 1))
+    alignment = gcd(
+        layout.alignment, *(stride * layout.dtype.itemsize for n, stride in layout.axes[:-1] if n > 1)
+    )
     if limits.is_cpu or alignment == ALIGNMENT:
         return most
     return max(1, min(most, alignment // layout.dtype.itemsize))

@@ -48,7 +48,9 @@ class Binding:
         *inputs, target = self.layouts
         self._has_events = self.context.device.limits.backend == "opencl"
         self.written = self.kinds[-1].written if self._has_output else None
-        self.allocate = None if self._has_output else self.kinds[self.lead].allocator(target, arrays[self.lead])
+        self.allocate = (
+            None if self._has_output else self.kinds[self.lead].allocator(target, arrays[self.lead])
+        )
         self.reaches = [
             (each.slot, each.span.start - target.span.stop, each.span.stop - target.span.start)
             for each in inputs
@@ -73,7 +75,9 @@ class Binding:
         launch = self.schedule(addresses).launch
         others = {other for find in self._queues if (other := find()) != queue}
         pairs = zip(kinds, arrays, strict=True) if self._has_events and self.problem else ()
-        event_lists = {id(events): events for kind, array in pairs for events in [kind.events(array)]}.values()
+        event_lists = {
+            id(events): events for kind, array in pairs for events in [kind.events(array)]
+        }.values()
 
         for other in others:
             queue.follow(other)
@@ -107,7 +111,9 @@ class Binding:
             if array._storage.queue().context is not self.context:
                 lead = f"{names[self.lead]} is on {device}"
                 where = f"on {array.device}" if array.device != device else "in another OpenCL context"
-                raise DeviceError(f"{lead}, but {name} is {where}; kernsmith does not move arrays between them")
+                raise DeviceError(
+                    f"{lead}, but {name} is {where}; kernsmith does not move arrays between them"
+                )
             layouts.append(replace(array._layout, slot=slot, phase=array._address % ALIGNMENT))
             layouts[-1].require_aligned(name)
         dtype, shape = operation.result(*layouts[: len(names) - 1], *self.options)
@@ -128,7 +134,9 @@ class Binding:
                 return False
             return overlap(layout, target, distance)
 
-        return self._schedule_sparing(tuple(slot for slot, distance in near if clashes(self.layouts[slot], distance)))
+        return self._schedule_sparing(
+            tuple(slot for slot, distance in near if clashes(self.layouts[slot], distance))
+        )
 
     def _make_schedule(self, spared: tuple[int, ...]) -> Schedule:
         """The inputs in the `spared` slots overlap the output, so they are first copied to scratch."""

@@ -29,8 +29,10 @@ class Dispatcher:
         self.latest: Attempt = decline
         """The last call's shortcut, which callers try before `run`."""
 
-    def run(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]) -> Any:
-        key, addresses = [options], []
+    def run(
+        self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]
+    ) -> Any:
+        key, addresses = list[Hashable]([options]), []
         for array in arrays:
             if (probed := kind_of(array).probe(array)) is INDIRECT:
                 staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)

@@ -47,7 +47,9 @@ class Operation:
         """As Python numbers."""
         for scalar in scalars:
             if type(scalar) is not float and type(scalar) is not int:
-                scalars = [_number(name, each, dtype) for name, each in zip(self.scalars, scalars, strict=True)]
+                scalars = [
+                    _number(name, each, dtype) for name, each in zip(self.scalars, scalars, strict=True)
+                ]
                 break
         if not has_output and self.reads_output(scalars):
             raise ValueError(f"{self.operands[-1]} is needed, since {self.keeps} is not 0")
@@ -58,7 +60,7 @@ def _number(name: str, scalar: Any, dtype: DType) -> complex:
     is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
     if not (isinstance(scalar, Number) or (is_numpy and scalar.dtype in FLOATS + INTEGERS)):
         raise TypeError(f"{name} must be a number, not {type(scalar).__name__}")
-    if (value := complex(scalar)).imag and not is_complex(dtype):  # type: ignore[arg-type]
+    if (value := complex(scalar)).imag and not is_complex(dtype):
         raise TypeError(f"{name} is complex, but the arrays are {dtype}")
     return value
 

@@ -31,7 +31,9 @@ class Plan(Dispatcher):
         self._calls: dict[Binding, Callable[..., Any]] = {}
         self._inputs = len(self._operation.operands) - 1
         self._layouts: list[Layout] = []
-        staged = Staged(self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True)
+        staged = Staged(
+            self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True
+        )
         self._binding = super().bind(self._operation, self._options, staged.arrays)
         self._layouts = staged.layouts + self._binding.layouts[len(arrays) :]
         self._schedule = self._binding.schedule([kind_of(array).probe(array)[1] for array in staged.arrays])
@@ -39,9 +41,13 @@ class Plan(Dispatcher):
 
     def prefer(self, binding: Binding) -> None:
         if binding not in self._calls:
-            self._calls = {each: call for each, call in self._calls.items() if each in self._bindings.values()}
+            self._calls = {
+                each: call for each, call in self._calls.items() if each in self._bindings.values()
+            }
             shortcut = binding.shortcut
-            self._calls[binding] = shortcut.as_call(self._scalars, self._updated, self._call) if shortcut else self._call
+            self._calls[binding] = (
+                shortcut.as_call(self._scalars, self._updated, self._call) if shortcut else self._call
+            )
         self.__call__ = self._calls[binding]
 
     def _call(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
@@ -101,11 +107,13 @@ class Plan(Dispatcher):
 
     def _wrong_count(self, arrays: Sequence[Any]) -> TypeError:
         *inputs, output = self._operation.operands
-        return TypeError(f"this plan takes the arrays {', '.join(inputs)} and perhaps {output}, not {len(arrays)} arrays")
+        return TypeError(
+            f"this plan takes the arrays {', '.join(inputs)} and perhaps {output}, not {len(arrays)} arrays"
+        )
 
 
 def plan(operation: Callable[..., Any], /, *args: Any, config: Settings | None = None, **kwargs: Any) -> Plan:
-    """Check and compile `operation(*args, **kwargs)` without running it. `config` forces tuning parameters."""
+    """Check and compile `operation(*args, **kwargs)` without running it. `config` forces parameters."""
     describe = getattr(operation, "describe", None)
     if describe is None:
         raise TypeError(f"expected one of kernsmith's operations, such as ks.matmul, not {operation!r}")

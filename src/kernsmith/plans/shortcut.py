@@ -59,7 +59,9 @@ class Shortcut:
     def __init__(self, binding: "Binding", arrays: Sequence[Any]) -> None:
         self._names = names = [f"{name}_" for name in binding.operation.operands]
         self._count, last = len(arrays), len(names) - 1
-        self._scope = scope = {name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")}
+        self._scope = scope = {
+            name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")
+        }
         scope |= {"OPTIONS": binding.options, "chosen": chosen_queue.get}
         recognisers = [kind.recogniser(array) for kind, array in zip(binding.kinds, arrays, strict=True)]
         addresses = ", ".join(f"p{slot}" for slot in range(last + 1))
@@ -70,13 +72,17 @@ class Shortcut:
             for slot, low, high in binding.reaches
         ]
         body = _BODY.format(
-            recognised=" and ".join(each.test.paste(scope, x=name) for each, name in zip(recognisers, names, strict=False)),
+            recognised=" and ".join(
+                each.test.paste(scope, x=name) for each, name in zip(recognisers, names, strict=False)
+            ),
             aligned=" and ".join(
-                f"(p{slot} := {each.address.format(x=names[slot])}) & {ALIGNMENT - 1} == {binding.layouts[slot].phase}"
+                f"(p{slot} := {each.address.format(x=names[slot])}) & {ALIGNMENT - 1}"
+                f" == {binding.layouts[slot].phase}"
                 for slot, each in enumerate(recognisers)
             ),
             checked="scalars = check_scalars(scalars)" * bool(binding.operation.scalars),
-            allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)" * bool(binding.allocate),
+            allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)"
+            * bool(binding.allocate),
             near=" or ".join(near) or False,
             addresses=addresses,
             launched=indent(getattr(launch, "inline", calling).paste(scope), " " * 12),
@@ -88,10 +94,15 @@ class Shortcut:
         self.attempt: Attempt = define(source, "attempt", scope)
 
     def as_call(
-        self, scalars: Sequence[Any], changed: Callable[[dict[str, Any]], Sequence[Any]], otherwise: Callable[..., Any]
+        self,
+        scalars: Sequence[Any],
+        changed: Callable[[dict[str, Any]], Sequence[Any]],
+        otherwise: Callable[..., Any],
     ) -> Callable[..., Any]:
         """The same with a plan's signature. What it declines goes to `otherwise`."""
         *inputs, output = self._names
         presence = "is" if self._count == len(inputs) else "is not"
         source = _CALL.format(inputs=", ".join(inputs), output=output, presence=presence, body=self._body)
-        return define(source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise})
+        return define(
+            source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise}
+        )

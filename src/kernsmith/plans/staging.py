@@ -38,7 +38,11 @@ class Staged:
         dtype, shape = operation.result(*self.layouts[:count], *options)
 
         on_device = [each for each in operands[count:] + operands if not isinstance(each, Host)]
-        queue = queue_for(kind_of(on_device[0]).wrap(on_device[0])._storage.queue()) if on_device else host_queue()
+        queue = (
+            queue_for(kind_of(on_device[0]).wrap(on_device[0])._storage.queue())
+            if on_device
+            else host_queue()
+        )
         if self._given is None and not on_device and self._kinds[0].returns_host:
             operation.check_scalars(scalars, dtype, has_output=False)
             operands.append(Host(np.empty(shape, dtype)))
@@ -49,7 +53,9 @@ class Staged:
 
         read = [True] * count + [self._host is not None and operation.reads_output(scalars)]
         self.arrays = [
-            Mirror(each, queue, filled=filled and not dry, borrow=self._host is not None) if isinstance(each, Host) else each
+            Mirror(each, queue, filled=filled and not dry, borrow=self._host is not None)
+            if isinstance(each, Host)
+            else each
             for each, filled in zip(operands, read, strict=False)
         ]
 

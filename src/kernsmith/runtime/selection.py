@@ -56,7 +56,9 @@ def find_device(name: str) -> Device:
 
 
 def current_queue() -> Queue:
-    return chosen_queue.get() or (_chosen_device.get() or find_device(os.getenv("KERNSMITH_DEVICE", ""))).queue
+    return (
+        chosen_queue.get() or (_chosen_device.get() or find_device(os.getenv("KERNSMITH_DEVICE", ""))).queue
+    )
 
 
 @contextmanager
@@ -86,7 +88,9 @@ def _as_queue(which: Any) -> Queue:
         from .cuda.device import wrap_stream
 
         return wrap_stream(which)
-    raise TypeError(f'expected a device, an id such as "cuda:0", a PyOpenCL queue or a CUDA stream, not {which!r}')
+    raise TypeError(
+        f'expected a device, an id such as "cuda:0", a PyOpenCL queue or a CUDA stream, not {which!r}'
+    )
 
 
 def synchronize() -> None:

@@ -13,7 +13,9 @@ _SETTLE_SECONDS = 0.1
 """A CPU library's idle threads spin about this long, on the cores that the next rival needs."""
 
 
-def race(queue: Queue, rivals: Mapping[K, Callable[[], object]], rounds: int = 5, burst: float = 0.004) -> dict[K, float]:
+def race(
+    queue: Queue, rivals: Mapping[K, Callable[[], object]], rounds: int = 5, burst: float = 0.004
+) -> dict[K, float]:
     """The median seconds for one call of each rival. A turn is a burst of calls of about `burst` seconds."""
     shares_cores = queue.context.device.limits.is_cpu and len(rivals) > 1
     repeats, samples = {}, {name: list[float]() for name in rivals}
@@ -24,5 +26,6 @@ def race(queue: Queue, rivals: Mapping[K, Callable[[], object]], rounds: int = 5
         for name, work in rivals.items():
             if shares_cores:
                 sleep(_SETTLE_SECONDS)
+                queue.time(work, repeats[name])  # and sleeping threads take a while to spread over the cores
             samples[name].append(queue.time(work, repeats[name]))
     return {name: median(times) for name, times in samples.items()}

@@ -20,7 +20,12 @@ _GUARD = 0xFF
 
 class Rig:
     def __init__(
-        self, problem: Problem[Any], layouts: Sequence[Layout], scalars: Sequence[complex], reads_output: bool, queue: Queue
+        self,
+        problem: Problem[Any],
+        layouts: Sequence[Layout],
+        scalars: Sequence[complex],
+        reads_output: bool,
+        queue: Queue,
     ) -> None:
         self._problem, self._scalars, self._queue = problem, scalars, queue
         self._origins = [_GUARD_BYTES - each.span.start // 256 * 256 + each.phase for each in layouts]
@@ -38,7 +43,9 @@ class Rig:
         return Schedule([(self._problem, config)], len(self._host), self._queue, Arena())
 
     def runner(self, schedule: Schedule) -> Callable[[], None]:
-        addresses = [memory.address + origin for memory, origin in zip(self._memory, self._origins, strict=True)]
+        addresses = [
+            memory.address + origin for memory, origin in zip(self._memory, self._origins, strict=True)
+        ]
         return partial(schedule.launch, self._queue, addresses, self._scalars)
 
     def fault(self, schedule: Schedule) -> str | None:

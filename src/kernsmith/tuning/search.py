@@ -46,7 +46,8 @@ class Tuning:
     """Whether later processes will use it too, which needs a writable cache folder."""
 
     def __repr__(self) -> str:
-        return f"<Tuning: {self.default_seconds / self.seconds:.2f}x faster in {len(self.trials)} trials, {self.config}>"
+        gain = self.default_seconds / self.seconds
+        return f"<Tuning: {gain:.2f}x in {len(self.trials)} trials, {self.config}>"
 
 
 def tune(
@@ -71,14 +72,22 @@ def tune(
         raise ValueError("the result is empty, so there is nothing to tune")
     scalars = binding.check_scalars(start._scalars)
     queue = start.host_queue()
-    rig = Rig(problem, binding.layouts, [scalars[0] or 1, *scalars[1:]] if scalars else [], binding.operation.reads_output(scalars), queue)
+    rig = Rig(
+        problem,
+        binding.layouts,
+        [scalars[0] or 1, *scalars[1:]] if scalars else [],
+        binding.operation.reads_output(scalars),
+        queue,
+    )
 
     trials: dict[Config, Trial] = {}
     workers = 1 if device.limits.backend == "opencl" else min(8, os.cpu_count() or 1)
     generator, batch = random.Random(seed), [binding.config]
     with ThreadPoolExecutor(workers) as pool:
         while batch:
-            for config, built in zip(batch, list(pool.map(lambda config: _build(rig, config), batch)), strict=True):
+            for config, built in zip(
+                batch, list(pool.map(lambda config: _build(rig, config), batch)), strict=True
+            ):
                 if not trials or monotonic() < deadline:
                     trials[config] = _try(rig, queue, config, built)
                     if progress:
@@ -87,11 +96,15 @@ def tune(
             candidates = _neighbours(problem, device.limits, best, trials, generator)
             batch = list(islice(candidates, workers if monotonic() < deadline else 0))
 
-    sound = sorted((config for config in trials if not trials[config].fault), key=lambda config: trials[config].seconds)
+    sound = sorted(
+        (config for config in trials if not trials[config].fault), key=lambda config: trials[config].seconds
+    )
     if not sound:
         raise DeviceError(f"no config gave the right result on {device}: {trials[binding.config].fault}")
     incumbent = binding.config if binding.config in sound else sound[0]
-    times = race(queue, {config: rig.runner(rig.build(config)) for config in [incumbent, *sound[:_FINALISTS]]})
+    times = race(
+        queue, {config: rig.runner(rig.build(config)) for config in [incumbent, *sound[:_FINALISTS]]}
+    )
     winner = min(times, key=lambda config: times[config] * (_MARGIN if config == incumbent else 1))
     saved = database.remember(device.name, device.limits, problem.family, problem.key, winner.settings)
     forget_bindings()
@@ -127,7 +140,9 @@ def _neighbours(
         names = generator.sample(sorted(space), min(len(space), generator.choice((1, 1, 2, 2, 3, 4))))
         changes = {name: generator.choice(space[name]) for name in names}
         with suppress(ConfigError):
-            config = problem.configure(limits, changes if generator.random() < 0.25 else best.settings | changes)
+            config = problem.configure(
+                limits, changes if generator.random() < 0.25 else best.settings | changes
+            )
             if config not in seen:
                 seen.add(config)
                 misses = 0

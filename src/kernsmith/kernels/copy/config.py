@@ -6,7 +6,7 @@ from ...core.dtypes import DType
 from ..family import Config
 
 SECTOR_BYTES = 32
-"""The least that a GPU's memory reads or writes. Writing part of a sector costs more than writing all of it."""
+"""The least that a GPU's memory reads or writes. Writing part of a sector costs more than all of it."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...core.limits import Limits
 from ..views import vector_width
 from .config import SECTOR_BYTES, CopyConfig
 
-_SHORTEST_TILED = 12
+_SHORTEST_TILED = 24
 """Along a shorter axis, the caches merge scattered accesses as well as a tile would."""
 _SHORTEST_SKEWED = 256
 """A skew adds a column of tiles, which shorter rows do not earn back."""
@@ -37,12 +37,17 @@ def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | No
     if min(height, extent) < _SHORTEST_TILED:
         return None
     itemsize = target.dtype.itemsize
-    width, side = min(8, max(limits.simd_bytes, ALIGNMENT) // itemsize), 64 if itemsize <= 4 else 32
+    width, side = (
+        min(16 if limits.is_cpu else 8, max(limits.simd_bytes, ALIGNMENT) // itemsize),
+        64 if itemsize <= 4 else 32,
+    )
     off_sector = gcd(*target.byte_strides[:-1], SECTOR_BYTES) < SECTOR_BYTES or target.alignment < ALIGNMENT
     skew = off_sector and not limits.is_cpu and extent >= _SHORTEST_SKEWED
-    size_x, size_y = min(side, ceil_power_of_two(extent)), min(side * (1 + skew), ceil_power_of_two(height))
-    config = CopyConfig(1, 1, width, 1, size_x // (1 + (skew and itemsize >= 4)), size_y, int(skew))
-    while config.shared_bytes(target.dtype) > limits.shared_bytes and config.TILE_Y > width:
+    # A CPU wants runs long enough for its prefetchers.
+    size_x, size_y = (2 * side, 4 * side) if limits.is_cpu else (32, 2 * side) if skew else (side, side)
+    size_x, size_y = min(size_x, ceil_power_of_two(extent)), min(size_y, ceil_power_of_two(height))
+    config = CopyConfig(1, 1, width, 1, size_x, size_y, int(skew))
+    while config.shared_bytes(target.dtype) > limits.shared_bytes and width < config.TILE_Y:
         config = replace(config, TILE_Y=config.TILE_Y // 2)
     if limits.is_cpu:
         return config

@@ -36,7 +36,9 @@ def copy_lines(
         exists = line < lines.count if lines.ndim else True
         vectors.append((lines.split(line), column, exists, both(exists, column + width <= extent.source)))
 
-    loaded = [k.only_if(whole, partial(source.load, [*row, column], width)) for row, column, _, whole in vectors]
+    loaded = [
+        k.only_if(whole, partial(source.load, [*row, column], width)) for row, column, _, whole in vectors
+    ]
     for (row, column, exists, whole), numbers in zip(vectors, loaded, strict=True):
         for is_whole in k.either(whole):
             if is_whole:
@@ -84,7 +86,10 @@ def transpose_tile(
         width = source.width if whole else 1
         for spots in runs(halo + size_x, size_y, width):
             loaded = [
-                k.only_if(both(exists, whole or holds(x, y, extent.source)), partial(source.load, [*outer, left + x, top + y], width))
+                k.only_if(
+                    both(exists, whole or holds(x, y, extent.source)),
+                    partial(source.load, [*outer, left + x, top + y], width),
+                )
                 for exists, x, y in spots
             ]
             for (exists, x, y), numbers in zip(spots, loaded, strict=True):

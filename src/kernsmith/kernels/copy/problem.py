@@ -81,7 +81,10 @@ class Copy(Problem[CopyConfig]):
             config.require(gcd(tile_x, tile_y) % config.COPY_VW == 0, "COPY_VW divides TILE_X and TILE_Y")
         config.require_within(FLAG, "SKEW")
         if config.SKEW:
-            config.require(tile_x > 0 and tile_x % config.halo(self.target.dtype) == 0, "with SKEW, TILE_X is whole sectors")
+            config.require(
+                tile_x > 0 and tile_x % config.halo(self.target.dtype) == 0,
+                "with SKEW, TILE_X is whole sectors",
+            )
         config.require_fit(config.threads, config.shared_bytes(self.target.dtype), limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
@@ -102,7 +105,9 @@ class Copy(Problem[CopyConfig]):
     def lower(self, config: CopyConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
         *outer, length = self.target.shape
         whole = Size("extent", length)
-        extent = Extent(whole if self.source.shape[-1] == length else Size("filled", self.source.shape[-1]), whole)
+        extent = Extent(
+            whole if self.source.shape[-1] == length else Size("filled", self.source.shape[-1]), whole
+        )
 
         def view(name: str, layout: Layout) -> View:
             return View.of(name, layout, vector_width(layout, config.COPY_VW, limits))

@@ -41,7 +41,9 @@ def _of_prime(points: Sequence[Complex], inverse: bool) -> list[Complex]:
 def _good_thomas(points: Sequence[Complex], width: int, inverse: bool) -> list[Complex]:
     """Coprime factors need no twiddles between them."""
     size, height = len(points), len(points) // width
-    rows = [dft([points[(x * height + y * width) % size] for x in range(width)], inverse) for y in range(height)]
+    rows = [
+        dft([points[(x * height + y * width) % size] for x in range(width)], inverse) for y in range(height)
+    ]
     columns = [dft(column, inverse) for column in zip(*rows, strict=True)]
     return [columns[q % width][q % height] for q in range(size)]
 

@@ -51,12 +51,18 @@ class FftConfig(Config):
 
     def constrain(self, length: int, dtype: DType, limits: Limits) -> None:
         if self.SPLIT:
-            self.require(len(self.SPLIT) > 1 and min(self.SPLIT) > 1, "SPLIT has several factors, each above 1")
+            self.require(
+                len(self.SPLIT) > 1 and min(self.SPLIT) > 1, "SPLIT has several factors, each above 1"
+            )
             self.require(prod(self.SPLIT) == length, f"the product of SPLIT is the length, {length}")
             return
         radices = self.RADICES
-        self.require(bool(radices) and prod(radices) == length, f"the product of RADICES is the length, {length}")
-        self.require(all(0 < radix <= LARGEST_RADIX for radix in radices), f"RADICES are from 1 to {LARGEST_RADIX}")
+        self.require(
+            bool(radices) and prod(radices) == length, f"the product of RADICES is the length, {length}"
+        )
+        self.require(
+            all(0 < radix <= LARGEST_RADIX for radix in radices), f"RADICES are from 1 to {LARGEST_RADIX}"
+        )
         self.require(1 not in radices[1:-1], "a radix of 1 stands only first or last")
         self.require_within(range(1, 65537), "ROWS", "THREADS")
         self.require_within(VECTOR_WIDTHS if limits.is_cpu else (1,), "LANES")

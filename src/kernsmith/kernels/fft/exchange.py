@@ -19,7 +19,9 @@ class Exchange:
     def __init__(self, k: Kernel, stages: Sequence[Stage], dtype: DType, config: FftConfig) -> None:
         self._k, self._lanes, real = k, config.LANES, real_part(dtype)
         reals = self.parts * self._lanes
-        self._strides, size = arrange(stages, reals * real.itemsize, k.limits.shared_bytes, not k.limits.is_cpu)
+        self._strides, size = arrange(
+            stages, reals * real.itemsize, k.limits.shared_bytes, not k.limits.is_cpu
+        )
         self._shared = k.shared(real, size * reals, "points")
 
     def write(self, stage: Stage, butterfly: Index, points: Sequence[Complex]) -> list[Number]:
@@ -67,7 +69,9 @@ class SlicedExchange(Exchange):
         k = self._k
         super().turn(stage, held, following)
         butterflies = [k.thread + first for first in range(0, following.count, k.threads)]
-        self._reals = [k.only_if(b < following.count, partial(self._plane, following, b)) for b in butterflies]
+        self._reals = [
+            k.only_if(b < following.count, partial(self._plane, following, b)) for b in butterflies
+        ]
         k.barrier()
         for butterfly, imags in held:
             with k.when(butterfly < stage.count):

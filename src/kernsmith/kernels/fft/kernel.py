@@ -1,58 +1,16 @@
 """The kernel that does whole transforms on chip: one read of memory, a stage for each radix, one write."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from math import prod
 
-from ...codegen import Complex, Index, Kernel, Number, Size, Truth, both, cast, least, pack, unpack
-from ...core.dtypes import DType
-from ..views import Grid, View
+from ...codegen import Complex, Index, Kernel, Number, Truth, both, least
 from .butterflies import dft
 from .config import MOST_HELD, MOST_UNROLLED, FftConfig
 from .exchange import Exchange, SlicedExchange
+from .rows import Rows
 from .stages import Stage, stages_of
-from .twiddles import Rotation, StageTwiddles
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The transforms in memory. Both views have the axes (..., point)."""
-
-    source: View
-    target: View
-    batch: Grid
-    dtype: DType
-    columns: tuple[bool, bool]
-    """Whether in the source, and in the target, neighbouring transforms lie closer than neighbouring points."""
-    filled: Size | None
-    """How many points the source has, if they are too few. The rest are zeros."""
-    rotation: Rotation | None
-    """Multiplies point p of the transform at (..., j) by w^(p j) first, as between the passes of a split."""
-    scale: float
-    ahead: int
-    """How many rows on are those to prefetch. 0 for none."""
-
-    def read(self, rows: Sequence[Index], indices: Sequence[int], start: Index, k: Kernel) -> list[Complex]:
-        """The points at start + indices, with one lane for each row."""
-        lanes = []
-        for row in rows:
-            position = self.batch.split(row)
-            first, points = self.source.at([*position, start]), []
-            for index in indices:
-                exists = True if self.filled is None else start + index < self.filled
-                (stored,) = k.only_if(exists, partial(first.load, index * self.source.strides[-1], 1))
-                point = Complex.of(cast(stored, self.dtype))
-                points.append(point * self.rotation.power((start + index) * position[-1]) if self.rotation else point)
-            lanes.append(points)
-        return [Complex.of(pack(point)) for point in zip(*lanes, strict=True)]
-
-    def write(self, rows: Sequence[Index], step: int, start: Index, points: Sequence[Complex]) -> None:
-        lanes = zip(*(unpack(point * self.scale, len(rows)) for point in points), strict=True)
-        for row, numbers in zip(rows, lanes, strict=True):
-            first = self.target.at([*self.batch.split(row), start])
-            for i, number in enumerate(numbers):
-                first[i * step * self.target.strides[-1]] = number
+from .twiddles import StageTwiddles
 
 
 def stockham(
@@ -83,7 +41,9 @@ def stockham(
         indices = [i * first.span for i in range(first.radix)]
         return memory.read(rows_of(first, butterfly), indices, first.remainder(butterfly), k)
 
-    def transform(stage: Stage, butterfly: Index, round_number: int, loaded: Sequence[Number]) -> list[Number]:
+    def transform(
+        stage: Stage, butterfly: Index, round_number: int, loaded: Sequence[Number]
+    ) -> list[Number]:
         table = twiddles[stage.axis - 1]
         factors = table.load(stage.remainder(butterfly)) if table else [Complex(1.0)] * stage.radix
         inputs = exchange.read(stage, butterfly, round_number) if exchange and not loaded else loaded
@@ -95,14 +55,35 @@ def stockham(
         memory.write(rows_of(last, butterfly), step, last.frequency(butterfly), points)
         return []
 
+    def move_in_blocks(stage: Stage, exchange: Exchange) -> None:
+        """A CPU's stage of radix 1. The last block overlaps the one before it."""
+        size, rows = config.LANES // 2, rows_of(stage, 0)
+        for item in k.loop(0, stage.count, size, name="item"):
+            start = k.let(least(item, stage.count - size), "start")
+            if stage is first:
+                for i, point in enumerate(memory.read_block(rows, start)):
+                    exchange.write(stage, start + i, [point])
+            else:
+                memory.write_block(rows, start, [exchange.read(stage, start + i, 0)[0] for i in range(size)])
+
+    in_blocks = (
+        1 < config.LANES == config.ROWS <= 2 * prod(config.RADICES) and config.THREADS == config.SLICES == 1
+    )
     most = MOST_HELD if config.SLICES == 2 else 1 if k.limits.is_cpu else MOST_UNROLLED
     for stage, following in zip(stages, [*stages[1:], None], strict=True):
-        held = []
+        view, held = memory.source if stage is first else memory.target, []
+        if exchange and in_blocks and stage.radix == 1 and memory.moves_in_blocks(view):
+            move_in_blocks(stage, exchange)
+            continue
         for butterflies in k.deal(stage.count, max(1, most // stage.radix)):
             # Every load is under way before the first butterfly waits for one.
-            loads = [k.only_if(exists(first, b), partial(load, b)) if stage is first else [] for b in butterflies]
+            loads = [
+                k.only_if(exists(first, b), partial(load, b)) if stage is first else [] for b in butterflies
+            ]
             for number, (butterfly, loaded) in enumerate(zip(butterflies, loads, strict=True)):
                 active = exists(stage, butterfly) if stage is last else butterfly < stage.count
-                held.append((butterfly, k.only_if(active, partial(transform, stage, butterfly, number, loaded))))
+                held.append(
+                    (butterfly, k.only_if(active, partial(transform, stage, butterfly, number, loaded)))
+                )
         if exchange and following:
             exchange.turn(stage, held, following)

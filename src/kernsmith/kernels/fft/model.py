@@ -88,12 +88,16 @@ def describe_stages(radices: tuple[int, ...], itemsize: int) -> Stages:
         len(radices) - 1,
         sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))),
         sum((radix - 1).bit_length() / radix for radix in twiddled),
-        *wastes,
-        sum(_instructions(radix, i < len(radices) - 1) / radix for i, radix in enumerate(radices)) * (0.6 + 3.2 / itemsize),
+        wastes[0],
+        wastes[1],
+        sum(_instructions(radix, i < len(radices) - 1) / radix for i, radix in enumerate(radices))
+        * (0.6 + 3.2 / itemsize),
     )
 
 
-def describe_groups(radices: tuple[int, ...], rows: int, threads: int, itemsize: int, residents: int) -> Groups:
+def describe_groups(
+    radices: tuple[int, ...], rows: int, threads: int, itemsize: int, residents: int
+) -> Groups:
     points = rows * prod(radices)
     nbytes, rounds = points * itemsize, [ceil_div(points // radix, threads) for radix in radices]
     needed = issued = chain = 0.0
@@ -104,10 +108,20 @@ def describe_groups(radices: tuple[int, ...], rows: int, threads: int, itemsize:
         chain += rounds[i] * instructions
     repeats = [(count - 1) * (radix > 1) for count, radix in zip(rounds, radices, strict=True)]
     edge = (32 - gcd(nbytes, 32)) / nbytes
-    return Groups(issued / needed, chain, residents * nbytes, log2(nbytes / 2048), edge, sum(repeats) / len(radices), repeats[0])
+    return Groups(
+        issued / needed,
+        chain,
+        residents * nbytes,
+        log2(nbytes / 2048),
+        edge,
+        sum(repeats) / len(radices),
+        repeats[0],
+    )
 
 
-def residents(radices: tuple[int, ...], rows: int, threads: int, itemsize: int, slices: int, unit_shared_bytes: int) -> int:
+def residents(
+    radices: tuple[int, ...], rows: int, threads: int, itemsize: int, slices: int, unit_shared_bytes: int
+) -> int:
     """Groups that fit a compute unit at once."""
     points = rows * prod(radices)
     warps = min(64, REGISTERS // (4 * WARP * _registers(radices, points, threads, itemsize, slices)) * 4)
@@ -125,7 +139,9 @@ def _registers(radices: tuple[int, ...], points: int, threads: int, itemsize: in
 @cache
 def _instructions(radix: int, twiddled: bool) -> float:
     """Of one butterfly: its arithmetic, twiddles, loads, stores and addresses."""
-    return _arithmetic(radix) + twiddled * max(0, 8 * (radix - 1) - 3 * (radix - 1).bit_length()) + 2 * radix + 8
+    return (
+        _arithmetic(radix) + twiddled * max(0, 8 * (radix - 1) - 3 * (radix - 1).bit_length()) + 2 * radix + 8
+    )
 
 
 def _arithmetic(radix: int) -> float:

@@ -17,8 +17,9 @@ from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settin
 from ..views import Grid, View
 from . import defaults
 from .config import FftConfig
-from .kernel import Rows, stockham
+from .kernel import stockham
 from .reference import judge_transform
+from .rows import Rows
 from .stages import stages_of
 from .twiddles import Rotation, StageTwiddles, roots
 
@@ -34,7 +35,7 @@ class Fft(Problem[FftConfig]):
     inverse: bool
     scale: float
     rotated: bool = False
-    """A later pass of a split: point p of the transform at (..., j) is first turned by p j / (points x js)."""
+    """In a later pass of a split, point p of the transform at (..., j) is first multiplied by w^(p j)."""
 
     family = "fft"
 
@@ -57,7 +58,10 @@ class Fft(Problem[FftConfig]):
 
     @property
     def key(self) -> str:
-        forms = (f"{each.dtype}:{'columns' if _are_columns(each) else 'rows'}" for each in (self.source, self.target))
+        forms = (
+            f"{each.dtype}:{'columns' if _are_columns(each) else 'rows'}"
+            for each in (self.source, self.target)
+        )
         batch = bucket(min(self.work.batch, (1 << 24) // self.length + 1))  # more only repeats the same
         return f"{' '.join(forms)} {self.length} batch {batch}{' rotated' * self.rotated}"
 
@@ -74,7 +78,9 @@ class Fft(Problem[FftConfig]):
         if asked.SPLIT:
             return asked
         if asked.RADICES:
-            FftConfig(asked.RADICES).constrain(self.length, self.target.dtype, replace(limits, shared_bytes=1 << 62))
+            FftConfig(asked.RADICES).constrain(
+                self.length, self.target.dtype, replace(limits, shared_bytes=1 << 62)
+            )
         return defaults.config_for(self.work, limits, asked.RADICES, whole=self.rotated).updated(given)
 
     def constrain(self, config: FftConfig, limits: Limits) -> None:
@@ -120,13 +126,17 @@ class Fft(Problem[FftConfig]):
             ahead,
         )
         twiddles = tuple(
-            StageTwiddles.of(f"twiddles{stage.axis}", stage.radix, stage.span, config.POWERS > 0, dtype, self.inverse)
+            StageTwiddles.of(
+                f"twiddles{stage.axis}", stage.radix, stage.span, config.POWERS > 0, dtype, self.inverse
+            )
             if min(stage.radix, stage.span) > 1
             else None
             for stage in stages_of(config, *columns)
         )
         groups = ceil_div(self.work.batch, config.ROWS)
-        yield Step(stockham, (memory, twiddles, self.inverse, config), groups, config.THREADS, config.RESIDENTS)
+        yield Step(
+            stockham, (memory, twiddles, self.inverse, config), groups, config.THREADS, config.RESIDENTS
+        )
 
     def _passes(self, split: Sequence[int], arena: Arena) -> Iterator[Problem[Any]]:
         """Stockham's stages with memory as the exchange. The last is in place; the others alternate."""

@@ -63,7 +63,9 @@ class Stage:
 
     def frequency(self, butterfly: Any) -> Any:
         """Where the first output of a butterfly of the last stage belongs."""
-        return self.project(butterfly, [0] + [prod(self.extents[1:axis]) for axis in range(1, len(self.extents))])
+        return self.project(
+            butterfly, [0] + [prod(self.extents[1:axis]) for axis in range(1, len(self.extents))]
+        )
 
 
 def stages_of(config: FftConfig, columns_in: bool, columns_out: bool) -> list[Stage]:
@@ -97,7 +99,9 @@ def arrange(stages: Sequence[Stage], itemsize: int, room: int, banked: bool) -> 
         strides, size = strides_with(pads)
         if size * itemsize > room:
             return float("inf")
-        passes = sum((1 + (0 < i < len(stages) - 1)) * _passes(stage, strides, banks) for i, stage in enumerate(stages))
+        passes = sum(
+            (1 + (0 < i < len(stages) - 1)) * _passes(stage, strides, banks) for i, stage in enumerate(stages)
+        )
         return passes + 4 * size / prod(extents) + 0.05 * sum(pad > 0 for pad in pads.values())
 
     pads: dict[int, int] = {}

@@ -41,7 +41,9 @@ class StageTwiddles:
 
     def load(self, m: Index) -> list[Complex]:
         start = self.table.at(m)
-        found = {0: Complex(1.0)} | {q: Complex.of(start[row * self.span]) for row, q in enumerate(self.stored)}
+        found = {0: Complex(1.0)} | {
+            q: Complex.of(start[row * self.span]) for row, q in enumerate(self.stored)
+        }
         for q in range(self.radix):
             if q not in found:
                 top = 1 << q.bit_length() - 1

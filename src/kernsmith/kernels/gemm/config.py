@@ -103,7 +103,9 @@ class GemmConfig(Config):
         """With `pad` more bytes in each row of a staged tile."""
         rows = self.KWG * (1 + self.DOUBLE)
         pairs = zip(self.sides, itemsizes, strict=True)
-        return sum(round_up(rows * (side.tile * size + pad), ALIGNMENT) for side, size in pairs if side.staged)
+        return sum(
+            round_up(rows * (side.tile * size + pad), ALIGNMENT) for side, size in pairs if side.staged
+        )
 
     def constrain(self, itemsizes: tuple[int, int], limits: Limits) -> None:
         self.require_within(range(1, 1025), "MWG", "NWG", "KWG", "MDIMC", "NDIMC", "MDIMA", "NDIMB")
@@ -117,12 +119,14 @@ class GemmConfig(Config):
             self.require(side.tile % (side.threads * side.width) == 0, f"{axis}DIMC * {width} divides {tile}")
             self.require(side.tile % (side.loaders * side.width) == 0, f"{loaders} * {width} divides {tile}")
             self.require(self.threads % side.loaders == 0, f"{loaders} divides MDIMC * NDIMC")
-            self.require(self.KWG % (self.threads // side.loaders) == 0, f"MDIMC * NDIMC / {loaders} divides KWG")
+            self.require(
+                self.KWG % (self.threads // side.loaders) == 0, f"MDIMC * NDIMC / {loaders} divides KWG"
+            )
             self.require(
                 not side.staged or side.tile * self.KWG <= _MOST_SUMS * self.threads,
                 f"a work-item stages at most {_MOST_SUMS} elements of {name}",
             )
-        self.require(self.DOUBLE <= min(self.SA, self.SB), "DOUBLE needs SA and SB")
+        self.require(min(self.SA, self.SB) >= self.DOUBLE, "DOUBLE needs SA and SB")
         sums = self.MWG * self.NWG // self.threads
         self.require(sums <= _MOST_SUMS, f"a work-item holds at most {_MOST_SUMS} elements of C")
         self.require_fit(self.threads, self.shared_bytes(itemsizes), limits)

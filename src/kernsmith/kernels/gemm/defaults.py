@@ -26,9 +26,20 @@ class Tile(NamedTuple):
     """Relative to the first of its list, on a large product."""
 
 
-_SMALL = [Tile(32, 32, 16, 8, 8, 0.5), Tile(16, 16, 16, 8, 8, 0.2), Tile(64, 8, 16, 16, 4, 0.2), Tile(8, 64, 16, 4, 16, 0.2)]
+_SMALL = [
+    Tile(32, 32, 16, 8, 8, 0.5),
+    Tile(16, 16, 16, 8, 8, 0.2),
+    Tile(64, 8, 16, 16, 4, 0.2),
+    Tile(8, 64, 16, 4, 16, 0.2),
+]
 _HOPPER = {
-    4: [Tile(256, 128, 8, 16, 16, 1), Tile(128, 128, 8, 8, 16, 0.97), Tile(128, 64, 16, 16, 8, 0.95), Tile(64, 64, 16, 8, 16, 0.8), *_SMALL],
+    4: [
+        Tile(256, 128, 8, 16, 16, 1),
+        Tile(128, 128, 8, 8, 16, 0.97),
+        Tile(128, 64, 16, 16, 8, 0.95),
+        Tile(64, 64, 16, 8, 16, 0.8),
+        *_SMALL,
+    ],
     8: [Tile(128, 64, 8, 16, 8, 1), Tile(64, 64, 8, 8, 16, 0.95), *_SMALL],
     16: [Tile(64, 64, 8, 8, 16, 1), *_SMALL],
 }
@@ -51,7 +62,8 @@ def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
     fitting = [
         (config, speed)
         for config, speed in configs
-        if config.threads <= limits.max_threads and config.shared_bytes((dtype.itemsize,) * 2) <= limits.shared_bytes
+        if config.threads <= limits.max_threads
+        and config.shared_bytes((dtype.itemsize,) * 2) <= limits.shared_bytes
     ]
     if not fitting:
         return GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
@@ -95,7 +107,10 @@ def _staged(tile: Tile, dtype: DType) -> GemmConfig:
         width = min(widest, extent // computing, extent * tile.depth // threads)
         return min(threads, extent // width), width
 
-    (loaders_m, width_m), (loaders_n, width_n) = arrange(tile.m, tile.threads_m), arrange(tile.n, tile.threads_n)
+    (loaders_m, width_m), (loaders_n, width_n) = (
+        arrange(tile.m, tile.threads_m),
+        arrange(tile.n, tile.threads_n),
+    )
     shape = tile.m, tile.n, tile.depth, tile.depth, tile.threads_m, tile.threads_n
     return GemmConfig(*shape, loaders_m, loaders_n, width_m, width_n, STRM=1, STRN=1, SA=1, SB=1)
 

@@ -38,7 +38,9 @@ class Tiling:
         return self.batch.split(matrix), k.let(tile_m, "tile_m"), k.let(tile_n, "tile_n")
 
 
-def gemm(k: Kernel, a: Factor, b: Factor, c: Output, alpha: Number, tiling: Tiling, config: GemmConfig) -> None:
+def gemm(
+    k: Kernel, a: Factor, b: Factor, c: Output, alpha: Number, tiling: Tiling, config: GemmConfig
+) -> None:
     """One tile of C = A @ B. With alpha = 0 there is nothing to sum, and A and B are not read."""
     position, tile_m, tile_n = tiling.locate(k)
     batch = position if tiling.part is None else position[:-1]
@@ -54,7 +56,9 @@ def gemm(k: Kernel, a: Factor, b: Factor, c: Output, alpha: Number, tiling: Tili
     sums.write(c, position, tile_m, tile_n)
 
 
-def _sum_in_turn(k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index, end: Index, config: GemmConfig) -> None:
+def _sum_in_turn(
+    k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index, end: Index, config: GemmConfig
+) -> None:
     """Load a step's tiles, then use them. A factor that is not staged is read where it lies."""
     stagings = {panel: Staging(panel, config.KWG, 1) for panel in panels if panel.factor.side.staged}
     readers = [
@@ -76,7 +80,9 @@ def _sum_in_turn(k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index, e
         k.barrier()
 
 
-def _sum_overlapped(k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index, end: Index, config: GemmConfig) -> None:
+def _sum_overlapped(
+    k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index, end: Index, config: GemmConfig
+) -> None:
     """While one row is multiplied, the next is read from shared memory, and the next tiles from global.
 
     Those tiles are asked for at the end of the step before, where no compiler can put the loads off.
@@ -93,7 +99,9 @@ def _sum_overlapped(k: Kernel, sums: Sums, panels: Sequence[Panel], begin: Index
             staging.put(numbers, buffer)
 
     def read(buffer: Index, row: Index) -> list[list[Number]]:
-        return [staging.reader(share, buffer)(row) for staging, share in zip(stagings, sums.shares, strict=True)]
+        return [
+            staging.reader(share, buffer)(row) for staging, share in zip(stagings, sums.shares, strict=True)
+        ]
 
     def advance(buffer: Index, row: Index) -> None:
         """Multiply the row that is held, and hold this one instead."""

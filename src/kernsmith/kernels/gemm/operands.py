@@ -74,15 +74,25 @@ class Staging:
             # Neighbours read along k. Their runs become columns of the tile.
             along = gcd(depth // width, k.threads)
             row, column = k.thread % along * width, k.thread // along
-            rows, columns = range(0, depth, along * width), list[Index](range(0, side.tile, k.threads // along))
+            rows, columns = (
+                range(0, depth, along * width),
+                list[Index](range(0, side.tile, k.threads // along)),
+            )
         else:
-            share, count = side.share(k.thread % side.loaders, side.loaders), depth * side.loaders // k.threads
+            share, count = (
+                side.share(k.thread % side.loaders, side.loaders),
+                depth * side.loaders // k.threads,
+            )
             row, column = k.thread // side.loaders * count, share.first
             rows, columns = range(count), share.offsets(width)
         row, column = k.let(row, "row"), k.let(column, "column")
         self._first = self._shared.at(row * factor.pitch + column)
         starts = [(panel.at(column + x).at(row * self._stride), x) for x in columns]
-        self._runs = [_Run(start.at(y * self._stride), row + y, y * factor.pitch + x) for y in rows for start, x in starts]
+        self._runs = [
+            _Run(start.at(y * self._stride), row + y, y * factor.pitch + x)
+            for y in rows
+            for start, x in starts
+        ]
 
     def fetch(self, start: Index, end: Index | None = None) -> list[Number]:
         """Start to read the rows from `start` into registers. Those from `end` on are zeros."""
@@ -110,7 +120,9 @@ class Staging:
 
         def read(row: Index) -> list[Number]:
             line = first.at(row * self._factor.pitch)
-            return [number for offset in share.offsets(share.width) for number in line.load(offset, share.width)]
+            return [
+                number for offset in share.offsets(share.width) for number in line.load(offset, share.width)
+            ]
 
         return read
 

@@ -67,7 +67,9 @@ class Gemm(Problem[GemmConfig]):
     def key(self) -> str:
         operands = (self.a, self.b, self.target)
         forms = " ".join(f"{each.dtype}:{'deep' if _is_deep(each) else 'across'}" for each in operands)
-        ragged = any(size % 4 for size in self.sizes[:3]) or any(each.alignment < ALIGNMENT for each in operands)
+        ragged = any(size % 4 for size in self.sizes[:3]) or any(
+            each.alignment < ALIGNMENT for each in operands
+        )
         return f"{forms} {'x'.join(str(bucket(size)) for size in self.sizes)}{' ragged' * ragged}"
 
     @property
@@ -111,7 +113,11 @@ class Gemm(Problem[GemmConfig]):
             **dict.fromkeys(("MDIMC", "NDIMC", "MDIMA", "NDIMB"), threads),
             **dict.fromkeys(("VWM", "VWN"), widths),
             **dict.fromkeys(("STRM", "STRN", "SA", "SB", "DOUBLE"), staging),
-            "SPLIT": [split for split in (1, 2, 3, 4, 8, 16, 32, 64, 128, 256) if 32 * (split - 1) < self.sizes.k + 1],
+            "SPLIT": [
+                split
+                for split in (1, 2, 3, 4, 8, 16, 32, 64, 128, 256)
+                if 32 * (split - 1) < self.sizes.k + 1
+            ],
             **dict.fromkeys(("PACKA", "PACKB"), FLAG),
             "BAND": (1, 2, 4, 8, 16),
         }
@@ -132,7 +138,9 @@ class Gemm(Problem[GemmConfig]):
 
         def output(layout: Layout, most: int, *scalars: Number) -> Output:
             width = vector_width(layout, most, limits)
-            return Output(View.of("c", layout, width if limits.is_cpu else gcd(m, width)), self.precision, *scalars)
+            return Output(
+                View.of("c", layout, width if limits.is_cpu else gcd(m, width)), self.precision, *scalars
+            )
 
         part = round_up(ceil_div(max(depth, 1), config.SPLIT), config.KWG)
         parts = max(1, ceil_div(depth, part))
@@ -160,7 +168,12 @@ class Gemm(Problem[GemmConfig]):
         if parts > 1:
             threads = min(128, limits.max_threads)
             elements = Grid.of("elements", self.target.shape)
-            arguments = View.of("partial", sums), output(self.target, 1, alpha, beta), elements, Size("parts", parts)
+            arguments = (
+                View.of("partial", sums),
+                output(self.target, 1, alpha, beta),
+                elements,
+                Size("parts", parts),
+            )
             yield Step(add_parts, arguments, ceil_div(self.target.size, threads), threads)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
@@ -191,12 +204,16 @@ class Gemm(Problem[GemmConfig]):
         common = Size("mn"[name == "b"], extent), side, dtype, dtype if roomy else layout.dtype
         if panels is not None:
             view = View.of(name, panels, side.width, constant=True)
-            return Factor(replace(view, strides=(*view.strides[:-2], side.tile, 1)), "packed", *common, side.tile)
+            return Factor(
+                replace(view, strides=(*view.strides[:-2], side.tile, 1)), "packed", *common, side.tile
+            )
         if not _is_deep(layout):
             width = gcd(extent, vector_width(layout, side.width, limits))
             return Factor(View.of(name, layout, width, constant=True), "across", *common, side.tile)
         layout, share = layout.move_last(-2), side.tile * config.KWG // config.threads
-        width = gcd(depth, config.KWG, share, vector_width(layout, max(1, ALIGNMENT // dtype.itemsize), limits))
+        width = gcd(
+            depth, config.KWG, share, vector_width(layout, max(1, ALIGNMENT // dtype.itemsize), limits)
+        )
         pitch = side.tile + roomy * (ALIGNMENT // dtype.itemsize)
         return Factor(View.of(name, layout, width, constant=True), "deep", *common, pitch)
 

@@ -7,7 +7,12 @@ from ..family import Judge
 
 
 def judge_product(
-    a: HostArray, b: HostArray, dtype: DType, alpha: complex = 1, beta: complex = 0, old: HostArray | None = None
+    a: HostArray,
+    b: HostArray,
+    dtype: DType,
+    alpha: complex = 1,
+    beta: complex = 0,
+    old: HostArray | None = None,
 ) -> Judge:
     """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element.
 

@@ -16,7 +16,8 @@ class Sums:
         self._dtype = promote(a.dtype, b.dtype)
         self._lanes = lanes = min(rows.width, k.limits.lanes(self._dtype))
         self._columns = [
-            [k.variable(self._dtype, "sum", lanes) for _ in range(0, rows.size, lanes)] for _ in range(columns.size)
+            [k.variable(self._dtype, "sum", lanes) for _ in range(0, rows.size, lanes)]
+            for _ in range(columns.size)
         ]
 
     def add_outer_product(self, a: Sequence[Number], b: Sequence[Number]) -> None:
@@ -34,7 +35,10 @@ class Sums:
             self._write_vectors(c, batch, m, n, guarded=True)
             return
         # A CPU's tile has hundreds of sums, too many to compile a guard or a conversion for each.
-        inside = both(m + rows.offset(rows.size - 1) < self._a.extent, n + columns.offset(columns.size - 1) < self._b.extent)
+        inside = both(
+            m + rows.offset(rows.size - 1) < self._a.extent,
+            n + columns.offset(columns.size - 1) < self._b.extent,
+        )
         for whole in k.either(c.view.width == rows.width and c.view.memory.dtype not in HALVES and inside):
             if whole:
                 self._write_vectors(c, batch, m, n, guarded=False)
@@ -52,7 +56,9 @@ class Sums:
                 line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
                 for i, along in enumerate(rows.offsets(width)):
                     with self._k.when(not guarded or m + along < self._a.extent):
-                        c.write(self._k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width])
+                        c.write(
+                            self._k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width]
+                        )
 
     def _write_in_a_loop(self, c: Output, batch: Sequence[Index], m: Index, n: Index) -> None:
         k, (rows, columns) = self._k, self.shares

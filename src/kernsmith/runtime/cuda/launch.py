@@ -45,10 +45,15 @@ class Program:
     shared_bytes: int
 
 
-def make_launch(step: Step, program: Program, tables: list[Allocation], slots: int, context: int, ordinal: int) -> Launch:
+def make_launch(
+    step: Step, program: Program, tables: list[Allocation], slots: int, context: int, ordinal: int
+) -> Launch:
     """The function has an `inline` form too, which finds the addresses in the variables p0, p1, ..."""
     launcher = _Launcher(step, program, tables, context, ordinal)
-    values = [f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset) for i, each in enumerate(step.buffers)]
+    values = [
+        f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset)
+        for i, each in enumerate(step.buffers)
+    ]
     values += [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars]
     constants = {
         "frames": [],
@@ -59,13 +64,19 @@ def make_launch(step: Step, program: Program, tables: list[Allocation], slots: i
     }
     inline, scope = Inline(_LAUNCH % (_SHAPE.size, ", ".join(values)), constants), dict[str, Any]()
     unpack = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n"
-    launch = define("def launch(queue, addresses, scalars):\n" + indent(unpack + inline.paste(scope), "    "), "launch", scope)
+    launch = define(
+        "def launch(queue, addresses, scalars):\n" + indent(unpack + inline.paste(scope), "    "),
+        "launch",
+        scope,
+    )
     launch.inline = inline  # type: ignore[attr-defined]
     return launch
 
 
 class _Launcher:
-    def __init__(self, step: Step, program: Program, tables: list[Allocation], context: int, ordinal: int) -> None:
+    def __init__(
+        self, step: Step, program: Program, tables: list[Allocation], context: int, ordinal: int
+    ) -> None:
         self._step, self._program, self._tables = step, program, tables
         self._context, self._ordinal = ctypes.c_void_p(context), ordinal
         self.codes = "Q" * len(step.buffers) + "".join(scalar.dtype.char for scalar in step.scalars)
@@ -78,7 +89,9 @@ class _Launcher:
         constants = [table.address for table in self._tables] + [size.value for size in step.sizes]
         memory = ctypes.create_string_buffer(_SHAPE.size + struct.calcsize(codes))
         _SHAPE.pack_into(memory, 0, step.groups, 1, 1, step.threads, 1, 1, self._program.shared_bytes)
-        struct.pack_into(codes, memory, _SHAPE.size, *[0] * (1 + len(self.codes) - len(constants)), *constants)
+        struct.pack_into(
+            codes, memory, _SHAPE.size, *[0] * (1 + len(self.codes) - len(constants)), *constants
+        )
         start = ctypes.addressof(memory) + _SHAPE.size
         cells = [start + struct.calcsize(f"{codes[:i]}0{codes[i]}") for i in range(len(_STREAM), len(codes))]
         return memory, ctypes.byref(memory), ctypes.byref((ctypes.c_void_p * len(cells))(*cells))

@@ -3,7 +3,7 @@
 import struct
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 from weakref import WeakSet
@@ -21,6 +21,8 @@ _building = Lock()
 @dataclass(eq=False)
 class _Program:
     kernel: Any
+    numbers: dict[int, bytes] = field(default_factory=dict)
+    """What its numeric arguments are set to. PyOpenCL takes some 10 us to set one."""
 
 
 class OpenCLContext(Context):
@@ -69,13 +71,19 @@ class OpenCLContext(Context):
         shape = (step.groups * step.threads,), (step.threads,)
 
         def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
-            arguments = []
+            arguments: list[Any] = []
             for slot, offset in places:
                 arguments += addresses[slot].buffer, struct.pack("q", addresses[slot].offset + offset)
-            arguments += [struct.pack(code, getattr(scalars[position], part)) for code, position, part in parts]
+            arguments += [
+                struct.pack(code, getattr(scalars[position], part)) for code, position, part in parts
+            ]
             with self._launching, reporting():
                 for index, argument in enumerate(arguments + constants):
-                    program.kernel.set_arg(index, argument)
+                    if type(argument) is not bytes:
+                        program.kernel.set_arg(index, argument)
+                    elif program.numbers.get(index) != argument:
+                        program.kernel.set_arg(index, argument)
+                        program.numbers[index] = argument
                 queue.queued(cl.enqueue_nd_range_kernel(queue.handle, program.kernel, *shape))
 
         return launch

@@ -36,7 +36,13 @@ def discover() -> list[OpenCLDevice]:
 
 def describe(handle: Any, identifier: str) -> OpenCLDevice:
     extensions, name = handle.extensions.split(), handle.name.strip()
-    kind = "gpu" if handle.type & cl.device_type.GPU else "cpu" if handle.type & cl.device_type.CPU else "accelerator"
+    kind = (
+        "gpu"
+        if handle.type & cl.device_type.GPU
+        else "cpu"
+        if handle.type & cl.device_type.CPU
+        else "accelerator"
+    )
     vendor = next((short for part, short in _VENDORS.items() if part in handle.vendor.lower()), handle.vendor)
     simd_bytes = 4 * max(4, handle.native_vector_width_float) if kind == "cpu" else 0
     shared_bytes = handle.local_mem_size
@@ -50,4 +56,6 @@ def describe(handle: Any, identifier: str) -> OpenCLDevice:
     fp64 = "cl_khr_fp64" in extensions
     limits = Limits("opencl", architecture, handle.max_compute_units, threads, shared_bytes, fp64, simd_bytes)
     driver = f"{handle.platform.name} {handle.driver_version}"
-    return OpenCLDevice(identifier, name, vendor, kind, architecture, driver, handle.global_mem_size, limits, handle)
+    return OpenCLDevice(
+        identifier, name, vendor, kind, architecture, driver, handle.global_mem_size, limits, handle
+    )

@@ -25,12 +25,16 @@ _queues: Recent["OpenCLQueue"] = Recent(32)
 
 def wrap_queue(handle: Any, device: OpenCLDevice | None = None) -> "OpenCLQueue":
     def make_context() -> OpenCLContext:
-        listed = (each for each in backend_devices("opencl") if getattr(each, "handle", None) == handle.device)
+        listed = (
+            each for each in backend_devices("opencl") if getattr(each, "handle", None) == handle.device
+        )
         found = device or next(listed, None) or describe(handle.device, "opencl:sub-device")
         return OpenCLContext(found, handle.context, handle.device)
 
     def make_queue() -> OpenCLQueue:
-        return OpenCLQueue(_contexts.get((handle.context.int_ptr, handle.device.int_ptr), make_context), handle)
+        return OpenCLQueue(
+            _contexts.get((handle.context.int_ptr, handle.device.int_ptr), make_context), handle
+        )
 
     return _queues.get(handle.int_ptr, make_queue)
 
@@ -57,7 +61,9 @@ class OpenCLQueue(Queue):
         nbytes = max(nbytes, 1)
         with self.allocating(nbytes) as most:
             if self.pool.alloc_size(self.pool.bin_number(nbytes)) > most:  # the pool rounds up
-                return BufferAllocation(Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes)))
+                return BufferAllocation(
+                    Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes))
+                )
             return BufferAllocation(Address(self.pool.allocate(nbytes)))
 
     def upload(self, data: HostArray) -> Allocation:
@@ -67,7 +73,10 @@ class OpenCLQueue(Queue):
     def borrow(self, data: HostArray) -> Allocation | None:
         # Runtimes use host memory in place only from an aligned start, so the buffer begins at a page's.
         lead = data.ctypes.data % mmap.PAGESIZE
-        if not self.context.device.limits.is_cpu or lead + data.nbytes > self.handle.device.max_mem_alloc_size:
+        if (
+            not self.context.device.limits.is_cpu
+            or lead + data.nbytes > self.handle.device.max_mem_alloc_size
+        ):
             return None
         start, flags = data.ctypes.data - lead, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         with reporting():
@@ -85,7 +94,9 @@ class OpenCLQueue(Queue):
     def copy(self, source: Any, target: Any, nbytes: int) -> None:
         offsets = {"src_offset": source.offset, "dst_offset": target.offset}
         with reporting():
-            self.queued(cl.enqueue_copy(self.handle, target.buffer, source.buffer, byte_count=nbytes, **offsets))
+            self.queued(
+                cl.enqueue_copy(self.handle, target.buffer, source.buffer, byte_count=nbytes, **offsets)
+            )
 
     def follow(self, other: "OpenCLQueue") -> None:
         with reporting():
@@ -103,7 +114,11 @@ class OpenCLQueue(Queue):
         # But dropping an unfinished host transfer's event would wait for it.
         if self._last is not None:
             old, recent = events[: 1 - _MOST_EVENTS], events[1 - _MOST_EVENTS :]
-            pending = [event for event in old if isinstance(event, cl.NannyEvent) and event.command_execution_status > 0]
+            pending = [
+                event
+                for event in old
+                if isinstance(event, cl.NannyEvent) and event.command_execution_status > 0
+            ]
             events[:] = [*pending, *recent, self._last]
 
     def finish(self) -> None:
@@ -132,4 +147,6 @@ class OpenCLQueue(Queue):
             try:
                 yield most
             except (cl.MemoryError, MemoryError):
-                raise self.context.out_of_memory(nbytes, f"at most {total - self.pool.active_bytes:,} are free") from None
+                raise self.context.out_of_memory(
+                    nbytes, f"at most {total - self.pool.active_bytes:,} are free"
+                ) from None

@@ -1,0 +1,79 @@
+"""Every family on a simulator that reports data races and accesses out of bounds."""
+
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+from drawn import check_copy, check_fft, check_gemm
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from support import assert_product, assert_transform, random
+
+import kernsmith as ks
+from kernsmith.codegen import Buffer, Step
+
+pytestmark = pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
+
+
+def drawn(check):
+    @settings(derandomize=True, deadline=None, database=None, max_examples=30, phases=[Phase.generate])
+    @given(st.data())
+    def run(data):
+        check(data.draw, ks.devices()[-1])
+
+    return run
+
+
+def defaults():
+    x = random((70, 301))
+    assert (ks.transpose(x.T.copy()) == x).all()
+    assert (ks.transpose(x[:64, :128].copy()) == x[:64, :128].T).all()
+    assert_product(ks.matmul(x[:40], x.T[:, :33]), x[:40], x.T[:, :33])
+    for length in (30, 1001, 4096, 4394):  # the last two take slices and passes in Oclgrind's 32 KB
+        points = random((3, length), "complex128")
+        assert_transform(ks.fft.fft(points), points)
+
+
+def planted_race():
+    def racing(k, data):
+        data[0] = data[k.thread] + 1.0
+
+    array = ks.asarray(random(8))
+    queue = array.device.queue
+    queue.context.prepare([Step(racing, (Buffer.of("data", array._layout),), 1, 8)], 1, queue)[0](
+        queue, [array._address], ()
+    )
+    queue.finish()
+
+
+CASES = {
+    "copy": drawn(check_copy),
+    "gemm": drawn(partial(check_gemm, sizes=(1, 7, 11, 16, 20))),
+    "fft": drawn(partial(check_fft, longest=300)),
+    "defaults": defaults,
+    "planted race": planted_race,
+}
+
+
+def findings(case, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNSMITH_DEVICE", "opencl:0")
+    log = tmp_path / "log"
+    command = ["oclgrind", "--data-races", "--max-errors", "3", "--log", log, sys.executable, __file__, case]
+    subprocess.run(command, check=True, timeout=500)
+    return log.read_text()
+
+
+@pytest.mark.parametrize("case", ["copy", "gemm", "fft", "defaults"])
+def test_no_race_and_no_stray_access(case, tmp_path, monkeypatch):
+    assert findings(case, tmp_path, monkeypatch) == ""
+
+
+def test_a_race_would_be_seen(tmp_path, monkeypatch):
+    assert "data race" in findings("planted race", tmp_path, monkeypatch)
+
+
+if __name__ == "__main__":
+    assert "Oclgrind" in ks.devices()[-1].name
+    CASES[sys.argv[1]]()
