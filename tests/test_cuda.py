@@ -36,6 +36,17 @@ def test_work_is_ordered_on_a_cupy_stream_without_waiting(wrap):
         assert_transform(cupy.asnumpy(cupy.from_dlpack(result)), X)
 
 
+def test_results_outlive_a_stream_that_was_only_named():
+    source = cupy.array(X)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        result, wrapped = ks.fft.fft(InterfaceOnly(source)), ks.asarray(InterfaceOnly(source))
+    ks.fft.fft(source)  # which makes kernsmith let go of CuPy's last stream
+    gc.collect()
+    assert_transform(result.numpy(), X)
+    assert_transform(ks.fft.fft(wrapped).numpy(), X)
+
+
 def test_work_is_ordered_on_a_torch_stream_without_waiting():
     values, stream = torch.tensor(X, device="cuda"), torch.cuda.Stream()
     source = torch.zeros_like(values)

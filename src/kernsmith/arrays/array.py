@@ -12,7 +12,7 @@ import numpy as np
 from ..core.dtypes import DType, HostArray, as_dtype
 from ..core.errors import DeviceError
 from ..core.layout import ALIGNMENT, Layout
-from ..runtime import Device, Queue
+from ..runtime import Allocation, Device, Queue
 from . import export
 
 _PIECE_BYTES = 1 << 16
@@ -40,7 +40,7 @@ class Array:
         self._storage, self._address, self._layout = storage, address, layout
         flags = layout.conj, layout.neg, storage.writable
         described = layout.shape, layout.strides, layout.dtype, address % ALIGNMENT, flags
-        self._probed: tuple[Any, int] = (type(self), storage.queue, *described), address
+        self._probed: tuple[Any, int] = (type(self), type(storage.queue), storage.queue, *described), address
 
     @classmethod
     def _allocate(cls, layout: Layout, queue: Queue) -> Self:
@@ -169,6 +169,16 @@ class Array:
         return export.to_dlpack(
             self, self._address, self._layout, queue, stream, max_version, self._storage.writable
         )
+
+    def _settled(self) -> Array:
+        """This array, moved off a queue that is only lent, so that it can outlive the call."""
+        storage = self._storage
+        if (queue := storage.queue()).lasting is queue:
+            return self
+        queue.lasting.follow(queue)
+        if isinstance(storage.owner, Allocation):
+            storage.owner.queue = queue.lasting
+        return Array(replace(storage, queue=queue.lasting), self._address, self._layout)
 
     def _viewed(self, take: Callable[[HostArray], HostArray]) -> Array:
         layout = self._layout.like_ghost(take(self._layout.ghost()))

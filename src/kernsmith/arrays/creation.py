@@ -18,7 +18,7 @@ def asarray(array: Any) -> Array:
     """Upload a host array to the current device, or wrap a device array without a copy."""
     resolved = kind_of(array).resolve(array)
     if not isinstance(resolved, Host):
-        return kind_of(resolved).wrap(resolved)
+        return kind_of(resolved).wrap(resolved)._settled()
     values = resolved.layout.signed(resolved.stored)
     ordered = values if values.flags.forc else values.copy()
     mirror = Mirror(Host(ordered), current_queue(), filled=True, borrow=False)
@@ -36,7 +36,7 @@ def empty(shape: int | Sequence[int], dtype: Any, like: Any = None) -> Any:
         like = kind.resolve(like)
         if not isinstance(like, Host):
             kind = kind_of(like)
-            return kind.allocator(layout, like)(like, kind.wrap(like)._storage.queue())[0]
+            return kind.allocator(layout, like)(like, kind.wrap(like)._storage.queue().lasting)[0]
         if kind.returns_host:
             return kind.from_host(np.empty(extents, layout.dtype))
     queue = current_queue()

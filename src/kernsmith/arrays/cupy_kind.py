@@ -1,6 +1,6 @@
 """CuPy's arrays. This is imported only once one has been seen."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue
 from ..runtime.selection import find_device
 from .array import Array, Storage
-from .kind import Allocator, DeviceKind, Recogniser
+from .kind import Allocator, DeviceKind, Recogniser, all_of
 
 
 class CupyKind(DeviceKind):
@@ -29,13 +29,17 @@ class CupyKind(DeviceKind):
         layout = Layout.from_bytes(as_dtype(array.dtype), array.shape, array.strides)
         return Array(Storage(array, _current_stream(array.device.id)), array.data.ptr, layout)
 
-    def recogniser(self, like: Any) -> Recogniser:
+    def recogniser(self, arrays: Sequence[Any]) -> Recogniser:
+        ordinal, contiguous = arrays[0].device.id, all(array._c_contiguous for array in arrays)
         test = "type({x}) is {kind} and {x}.shape == {shape} and {x}.dtype is {dtype} and "
-        test += "{x}._c_contiguous" if like._c_contiguous else "{x}.strides == {strides}"
-        test += " and {x}.data.device_id == {ordinal}" * (cupy.cuda.runtime.getDeviceCount() > 1)
-        constants = {name: getattr(like, name) for name in ("shape", "strides", "dtype")}
+        test += "{x}._c_contiguous" if contiguous else "{x}.strides == {strides}"
+        test += f" and {{x}}.data.device_id == {ordinal}" * (cupy.cuda.runtime.getDeviceCount() > 1)
+        constants = [
+            {"kind": type(x), "shape": x.shape, "strides": x.strides, "dtype": x.dtype} for x in arrays
+        ]
+        streams = {"current": cupy.cuda.get_current_stream, "null": cupy.cuda.Stream.null}
         return Recogniser(
-            Inline(test, constants | {"kind": type(like), "ordinal": like.data.device_id}), "{x}.data.ptr"
+            all_of(test, constants), "{x}.data.ptr", Inline(f"{{current}}({ordinal}) is {{null}}", streams)
         )
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:

@@ -83,6 +83,7 @@ def _from_cuda_interface(array: Any) -> Array:
     interface = array.__cuda_array_interface__
     find_device("cuda")
     from ..runtime.cuda.device import ordinal_of, stream_on
+    from ..runtime.cuda.queue import LentQueue
 
     if interface.get("mask") is not None:
         raise TypeError("a masked array would lose its mask")
@@ -91,9 +92,7 @@ def _from_cuda_interface(array: Any) -> Array:
         raise TypeError(f"a device array must be in the device's byte order, not {described}")
     dtype = bfloat16 if described == np.dtype("V2") else as_dtype(described)  # as CuPy and ml_dtypes spell it
     address, read_only = interface["data"]
-    stream = (
-        interface.get("stream") or 0
-    )  # up to 2 it is a default stream; any other lives as long as the array
-    queue = stream_on(ordinal_of(address), stream, array if stream > 2 else None)
+    stream = stream_on(ordinal_of(address), interface.get("stream") or 0)
+    queue = LentQueue(stream.context, stream.handle) if stream.handle else stream
     layout = Layout.from_bytes(dtype, interface["shape"], interface.get("strides"))
     return Array(Storage(array, queue, not read_only), address, layout)

@@ -1,6 +1,6 @@
 """What kernsmith needs to know about one library's arrays."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,13 +20,26 @@ INDIRECT = ("indirect", 0)
 
 
 class Recogniser(NamedTuple):
-    """The quickest way to handle an array {x} that is expected to have a known signature."""
+    """The quickest way to handle the arrays {x0}, {x1}, ..., which are expected to have known signatures."""
 
     test: Inline
-    """Whether it has, its alignment apart."""
+    """Whether they have, their alignment apart."""
     address: str
+    """Of an array {x}."""
+    is_default: Inline
+    """Whether their current stream is the device's default."""
     written: Inline = Inline("", {})
-    """What `Kind.written` does."""
+    """What `Kind.written` does to {x}."""
+
+
+def all_of(test: str, constants: Sequence[dict[str, Any]]) -> Inline:
+    """A test of one array {x} for each of the arrays, each with its own constants."""
+    tests = [
+        test.format(x=f"{{x{i}}}", **{name: f"{{{name}{i}}}" for name in own})
+        for i, own in enumerate(constants)
+    ]
+    named = {f"{name}{i}": value for i, own in enumerate(constants) for name, value in own.items()}
+    return Inline(" and ".join(tests), named)
 
 
 class Kind:
@@ -60,8 +73,8 @@ class Kind:
         """A device array as a ks.Array on the same memory."""
         raise NotImplementedError
 
-    def recogniser(self, like: Any) -> Recogniser:
-        """For an array on a CUDA device."""
+    def recogniser(self, arrays: Sequence[Any]) -> Recogniser:
+        """For arrays that share a CUDA stream."""
         raise NotImplementedError
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
@@ -93,10 +106,12 @@ class OwnKind(DeviceKind):
     def wrap(self, array: Array) -> Array:
         return array
 
-    def recogniser(self, like: Array) -> Recogniser:
-        constants = {"kind": type(like), "signature": like._probed[0]}
-        test = Inline("type({x}) is {kind} and {x}._probed[0] == {signature}", constants)
-        return Recogniser(test, "{x}._address", Inline("if {x}._storage.written: {x}._storage.written()", {}))
+    def recogniser(self, arrays: Sequence[Array]) -> Recogniser:
+        constants = [{"kind": type(array), "signature": array._probed[0]} for array in arrays]
+        test = all_of("type({x}) is {kind} and {x}._probed[0] == {signature}", constants)
+        is_default = Inline(str(arrays[0]._storage.queue == arrays[0].device.queue), {})
+        written = Inline("if {x}._storage.written: {x}._storage.written()", {})
+        return Recogniser(test, "{x}._address", is_default, written)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Array, queue: Queue) -> tuple[Array, int]:

@@ -1,6 +1,6 @@
 """PyTorch's tensors. This is imported only once one has been seen."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..runtime import Queue
 from ..runtime.selection import find_device
 from .array import Array, Storage
 from .host import Host
-from .kind import INDIRECT, Allocator, Kind, Recogniser
+from .kind import INDIRECT, Allocator, Kind, Recogniser, all_of
 
 _compiled_helpers = torch._C._dynamo.guards
 """What the code that torch.compile writes uses to check and allocate tensors: 1 us or so saved on each."""
@@ -67,16 +67,19 @@ class TorchKind(Kind):
         storage = Storage(tensor, _current_stream(tensor.get_device()), written=partial(self.written, tensor))
         return Array(storage, tensor.data_ptr(), _layout(tensor))
 
-    def recogniser(self, like: Any) -> Recogniser:
-        # One call checks the class, type, device, shape, strides, lazy bits and requires_grad.
-        guard = _compiled_helpers.TensorGuards(like, dynamic_dims_sizes=None, dynamic_dims_strides=None)
-        test = "{check}({x})" + " and not {grad_mode}()" * like.requires_grad
-        written = Inline("{bump}(({x},))", {"bump": torch._C._increment_version})
-        return Recogniser(
-            Inline(test, {"check": guard.check, "grad_mode": torch.is_grad_enabled}),
-            "{x}.data_ptr()",
-            written,
+    def recogniser(self, arrays: Sequence[Any]) -> Recogniser:
+        # A guard checks classes, types, devices, shapes, strides, lazy bits and requires_grad.
+        # One for all the tensors is quickest, but it turns down a tensor that is passed twice.
+        guard = partial(_compiled_helpers.TensorGuards, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        each = all_of("{check}({x})", [{"check": guard(tensor).check} for tensor in arrays])
+        test = "({check}(" + ", ".join(f"{{x{i}}}" for i in range(len(arrays))) + f") or {each.source})"
+        test += " and not {grad_mode}()" * any(tensor.requires_grad for tensor in arrays)
+        constants = each.constants | {"check": guard(*arrays).check, "grad_mode": torch.is_grad_enabled}
+        is_default = Inline(
+            f"not {{handle}}({arrays[0].get_device()})", {"handle": torch._C._cuda_getCurrentRawStream}
         )
+        written = Inline("{bump}(({x},))", {"bump": torch._C._increment_version})
+        return Recogniser(Inline(test, constants), "{x}.data_ptr()", is_default, written)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, strides, dtype = layout.shape, layout.strides, getattr(torch, layout.dtype.name)

@@ -30,8 +30,8 @@ class Limits:
 
     @property
     def prefetches(self) -> bool:
-        """Whether one instruction can bring a whole range of memory into the cache."""
-        return self.backend == "cuda" and int(self.architecture.removeprefix("sm_")) >= 90
+        """Whether one instruction brings a whole range of memory into the cache, and is known to pay."""
+        return self.backend == "cuda" and self.is_hopper
 
     def lanes(self, dtype: DType) -> int:
         """How many values of `dtype` one instruction of a work-item computes; complex parts lie apart."""

@@ -61,7 +61,7 @@ class Binding:
         self.config = choose_config(self.problem, self.context.device, settings) if self.problem else Config()
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
-        alone = len(self._queues) == 1 and not self._has_events
+        alone = len(self._queues) == len(set(self.kinds)) == 1 and not self._has_events
         self.shortcut = Shortcut(self, arrays) if alone else None
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:

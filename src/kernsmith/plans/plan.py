@@ -1,7 +1,8 @@
 """Plans: a call that is checked and compiled once, to be run many times."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 from ..arrays import kind_of
 from ..codegen import Step
@@ -12,22 +13,25 @@ from ..runtime import Device, Queue
 from .binding import Binding, queue_for
 from .dispatch import Dispatcher
 from .operation import Call, Operation
+from .shortcut import decline
 from .staging import Staged
 
 
-class Plan(Dispatcher):
+class Plan(Dispatcher, partial[Any]):
     """Made by `ks.plan`. It keeps no reference to the arrays it was made from.
 
     Call it with the array arguments, in the operation's order, and perhaps `out=` and new values for scalars.
     """
 
-    __slots__ = ("__call__",)  # as a slot, this can be the latest shortcut itself, which saves a frame
-    __call__: Callable[..., Any]
+    def __new__(cls, *arguments: Any) -> Self:
+        # As a partial, a plan hands its call to the latest shortcut without a Python frame in between.
+        return super().__new__(cls, decline)
 
     def __init__(self, call: Call, config: Settings | None) -> None:
         super().__init__(dict(config or {}))
         self._operation, self._options, arrays, self._scalars = call
-        self.__call__ = self._call
+        self._general = self._call
+        self._forward(self._general)
         self._calls: dict[Binding, Callable[..., Any]] = {}
         self._inputs = len(self._operation.operands) - 1
         self._layouts: list[Layout] = []
@@ -46,9 +50,12 @@ class Plan(Dispatcher):
             }
             shortcut = binding.shortcut
             self._calls[binding] = (
-                shortcut.as_call(self._scalars, self._updated, self._call) if shortcut else self._call
+                shortcut.as_call(self._scalars, self._updated, self._general) if shortcut else self._general
             )
-        self.__call__ = self._calls[binding]
+        self._forward(self._calls[binding])
+
+    def _forward(self, call: Callable[..., Any]) -> None:
+        self.__setstate__((call, (), None, self.__dict__))  # type: ignore[attr-defined]
 
     def _call(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
         if out is not None:
@@ -95,7 +102,7 @@ class Plan(Dispatcher):
         return super().bind(operation, options, arrays)
 
     def host_queue(self) -> Queue:
-        return queue_for(self._binding.own_queue()) if self._layouts else super().host_queue()
+        return queue_for(self._binding.own_queue().lasting) if self._layouts else super().host_queue()
 
     def _updated(self, scalars: dict[str, Any]) -> list[Any]:
         values, names = list(self._scalars), self._operation.scalars

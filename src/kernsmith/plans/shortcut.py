@@ -18,9 +18,10 @@ Attempt: TypeAlias = Callable[[tuple[Any, ...], Sequence[Any], Sequence[Any]], A
 """Given options, arrays and scalars, it makes the call and returns the result, or declines with None."""
 
 _BODY = """\
-if {recognised} and {aligned}:
-    queue = own_queue()
-    if chosen() is None or chosen() == queue:
+if {recognised}:
+    {addressed}
+    queue = DEFAULT_QUEUE if {is_default} else own_queue()
+    if {aligned} and (chosen() is None or chosen() == queue):
         {checked}
         {allocated}
         if {near}:
@@ -54,39 +55,43 @@ def decline(options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[A
 
 
 class Shortcut:
-    """For arrays that share one stream."""
+    """For arrays of one kind that share one stream."""
 
     def __init__(self, binding: "Binding", arrays: Sequence[Any]) -> None:
         self._names = names = [f"{name}_" for name in binding.operation.operands]
-        self._count, last = len(arrays), len(names) - 1
+        self._count, last, slots = len(arrays), len(names) - 1, range(len(arrays))
         self._scope = scope = {
             name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")
         }
-        scope |= {"OPTIONS": binding.options, "chosen": chosen_queue.get}
-        recognisers = [kind.recogniser(array) for kind, array in zip(binding.kinds, arrays, strict=True)]
-        addresses = ", ".join(f"p{slot}" for slot in range(last + 1))
+        scope |= {
+            "OPTIONS": binding.options,
+            "DEFAULT_QUEUE": binding.context.device.queue,
+            "chosen": chosen_queue.get,
+        }
+        kind = binding.kinds[0].recogniser(arrays)
+        addresses, phases = (
+            ", ".join(f"p{slot}" for slot in range(last + 1)),
+            [each.phase for each in binding.layouts],
+        )
         launch = binding.schedule(None).launch
         calling = Inline(f"{{launch}}(queue, [{addresses}], scalars)", {"launch": launch})
         near = [
             Inline(f"{{low}} < p{last} - p{slot} < {{high}}", {"low": low, "high": high}).paste(scope)
             for slot, low, high in binding.reaches
         ]
+        unaligned = " | ".join(f"p{slot} ^ {phases[slot]}" if phases[slot] else f"p{slot}" for slot in slots)
         body = _BODY.format(
-            recognised=" and ".join(
-                each.test.paste(scope, x=name) for each, name in zip(recognisers, names, strict=False)
-            ),
-            aligned=" and ".join(
-                f"(p{slot} := {each.address.format(x=names[slot])}) & {ALIGNMENT - 1}"
-                f" == {binding.layouts[slot].phase}"
-                for slot, each in enumerate(recognisers)
-            ),
+            recognised=kind.test.paste(scope, **{f"x{slot}": names[slot] for slot in slots}),
+            addressed="; ".join(f"p{slot} = {kind.address.format(x=names[slot])}" for slot in slots),
+            is_default=kind.is_default.paste(scope),
+            aligned=f"not ({unaligned}) & {ALIGNMENT - 1}",
             checked="scalars = check_scalars(scalars)" * bool(binding.operation.scalars),
             allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)"
             * bool(binding.allocate),
             near=" or ".join(near) or False,
             addresses=addresses,
             launched=indent(getattr(launch, "inline", calling).paste(scope), " " * 12),
-            written="" if binding.allocate else recognisers[-1].written.paste(scope, x=names[last]),
+            written="" if binding.allocate else kind.written.paste(scope, x=names[last]),
             result=names[last],
         )
         self._body = indent(body, " " * 8)

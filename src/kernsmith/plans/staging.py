@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Host, Mirror, kind_of
+from ..arrays import Array, Host, Mirror, kind_of
 from ..core.layout import Layout
 from ..runtime import Queue
 from .binding import queue_for
@@ -61,7 +61,9 @@ class Staged:
 
     def deliver(self, result: Any) -> Any:
         if self._host is None:
-            return result if self._given is None else self._given
+            if self._given is not None:
+                return self._given
+            return result._settled() if isinstance(result, Array) else result
         result.write_back()
         if self._given is None:
             return self._kinds[0].from_host(self._host.stored)

@@ -69,6 +69,7 @@ class Allocation:
     """Device memory, freed in its queue's order when the last reference to this object goes."""
 
     address: int
+    queue: Queue
 
 
 class Context(ABC):
@@ -156,6 +157,11 @@ class Queue(ABC):
 
     def __call__(self) -> Queue:
         """A queue can stand where a function that finds the current queue is expected."""
+        return self
+
+    @property
+    def lasting(self) -> Queue:
+        """This queue, or if it is only lent for one call, the one that takes over its arrays afterwards."""
         return self
 
     @abstractmethod

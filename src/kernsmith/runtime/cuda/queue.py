@@ -99,12 +99,22 @@ class CudaQueue(Queue):
                 cu.cuEventDestroy(end)
 
 
+class LentQueue(CudaQueue):
+    """A stream known only by its number. Its owner may destroy it once the call that names it is over."""
+
+    @property
+    def lasting(self) -> Queue:
+        return self.context.device.queue
+
+
 class _StreamOrdered(Allocation):
+    queue: CudaQueue
+
     def __init__(self, address: int, queue: CudaQueue, spares: list[int] | None) -> None:
-        self.address, self._queue, self._spares, self._in_graph = address, queue, spares, queue.capturing
+        self.address, self.queue, self._spares, self._in_graph = address, queue, spares, queue.capturing
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        queue = self._queue
+        queue = self.queue
         if is_finalizing():
             return
         if self._spares is not None and len(self._spares) < _MOST_SPARES:
