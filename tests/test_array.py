@@ -100,6 +100,9 @@ def test_a_cpu_device_shares_its_memory_with_numpy(device):
     array = ks.asarray(np.zeros(8, "float32"))
     np.from_dlpack(array[2:])[0] = 5
     assert array.numpy()[2] == 5
+    x = random((600, 600))
+    array = ks.asarray(x)
+    assert np.array_equal(ks.transpose(array, out=np.from_dlpack(array)), x.T)
 
 
 def test_rocm_memory_is_refused_by_name():

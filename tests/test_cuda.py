@@ -106,6 +106,30 @@ def test_a_graph_outlives_its_plan_and_the_caches(config):
         assert_transform(result.cpu().numpy(), X * scale, inverse=True, norm="ortho")
 
 
+def test_streams_forked_within_a_capture_stay_ordered():
+    values, side, graph = torch.tensor(X, device="cuda"), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    source, out, own = torch.zeros_like(values), torch.zeros_like(values), ks.empty(X.shape, X.dtype)
+    ks.fft.fft(source, out=out)
+    with torch.cuda.graph(graph):
+        side.wait_stream(torch.cuda.current_stream())
+        torch.cuda._sleep(50_000_000)
+        source.copy_(values)
+        with ks.device(side):
+            ks.fft.fft(source, out=out)
+        with pytest.raises(ks.DeviceError, match=r"ks\.device"):
+            ks.fft.fft(source, out=own)
+    graph.replay()
+    assert_transform(out.cpu().numpy(), X)
+
+
+def test_a_wrapped_tensors_memory_stays_when_the_tensor_moves_on():
+    tensor = torch.tensor(X, device="cuda")
+    wrapped = ks.asarray(tensor)
+    tensor.data = torch.empty(0, dtype=tensor.dtype, device="cuda")
+    torch.zeros(X.shape, dtype=tensor.dtype, device="cuda")
+    assert np.array_equal(wrapped.numpy(), X)
+
+
 def test_capture_runs_what_is_loaded_and_explains_the_rest():
     x = random((30, 30))
     a, own, stream = cupy.array(x), ks.asarray(x), cupy.cuda.Stream(non_blocking=True)

@@ -78,6 +78,12 @@ def test_in_place(op, kind, x):
     op.check(kind.get(array), x)
 
 
+def test_in_place_over_many_groups(op, any_limits):
+    x = random((520, 520), "complex64")
+    array = ks.asarray(x)
+    op.check(op(array, out=array).numpy(), x)
+
+
 @pytest.mark.parametrize("put", [np.array, ks.asarray])
 @pytest.mark.parametrize("out", [np.s_[1:-1, 1:-1], np.s_[:SIDE, 1:-1], np.s_[SIDE - 1 :: -1, :SIDE]])
 def test_an_output_that_overlaps_an_input(op, put, out):
@@ -127,7 +133,7 @@ def test_unusual_numpy_arrays(op, x):
     record["value"], big_endian.flags.writeable = x, False
     for source in (big_endian, record["value"], x.tolist()):
         op.check(op(source), x)
-    for out in (np.zeros(x.shape, ">c8"), record["value"], np.zeros_like(x).T[::-1]):
+    for out in (np.zeros(x.shape, ">c8"), record["value"][:, ::-1], np.zeros_like(x).T[::-1]):
         op.check(op(x, out=out).astype("complex64"), x)
     assert not record["pad"].any()
 

@@ -84,6 +84,15 @@ def test_a_nan_stays_in_its_row():
     assert_transform(result[others], x[others])
 
 
+def test_a_length_is_read_at_each_call():
+    x, n = ks.asarray(random(8)), np.array(8)
+    assert ks.fft.fft(x, n).shape == (8,)
+    n += 8
+    assert ks.fft.fft(x, n).shape == (16,)
+    with pytest.raises(TypeError, match="integer"):
+        ks.fft.fft(x, 16.0)
+
+
 def test_nothing_is_padded_to_zeros():
     assert np.array_equal(ks.fft.fft(np.empty((3, 0), "complex64"), n=4), np.zeros((3, 4)))
 

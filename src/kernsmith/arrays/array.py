@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -31,6 +32,10 @@ class Storage:
     """The OpenCL work that is pending on it, shared with PyOpenCL's views."""
     written: Callable[[], object] | None = None
     """Tells the owner of a write."""
+
+    def hold_owner(self) -> None:
+        """Outlast the work queued on this memory. Its owner would reuse it in the order of another stream."""
+        weakref.finalize(self, self.queue().hold, self.owner).atexit = False
 
 
 class Array:
@@ -176,9 +181,12 @@ class Array:
         if (queue := storage.queue()).lasting is queue:
             return self
         queue.lasting.follow(queue)
+        settled = replace(storage, queue=queue.lasting)
         if isinstance(storage.owner, Allocation):
             storage.owner.queue = queue.lasting
-        return Array(replace(storage, queue=queue.lasting), self._address, self._layout)
+        else:
+            settled.hold_owner()
+        return Array(settled, self._address, self._layout)
 
     def _viewed(self, take: Callable[[HostArray], HostArray]) -> Array:
         layout = self._layout.like_ghost(take(self._layout.ghost()))

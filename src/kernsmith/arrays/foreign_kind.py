@@ -1,6 +1,5 @@
 """Arrays of any other library, through DLPack or __cuda_array_interface__."""
 
-import weakref
 from typing import Any
 
 import numpy as np
@@ -57,8 +56,7 @@ def _from_cuda_capsule(array: Any, ordinal: int) -> Array:
     capsule = _capsule(array, stream=queue.handle or 1)
     tensor, writable = dlpack.open_capsule(capsule)
     storage = Storage(capsule, queue, writable)
-    # The producer would reuse the memory in the order of its own stream, which is not known here.
-    weakref.finalize(storage, queue.hold, capsule).atexit = False
+    storage.hold_owner()
     return Array(storage, tensor.data + tensor.byte_offset, tensor.layout)
 
 
@@ -74,8 +72,7 @@ def _from_opencl_capsule(capsule: Any) -> Array:
         wrap_queue(spare_queue(buffer.context)) if buffer else find_device(f"opencl:{tensor.device_id}").queue
     )
     storage = Storage(capsule, queue, writable)
-    # DLPack cannot tell the producer of this queue, so its work is done before the memory is handed back.
-    weakref.finalize(storage, lambda keep: queue.finish(), capsule)
+    storage.hold_owner()
     return Array(storage, Address(buffer, tensor.byte_offset), tensor.layout)
 
 

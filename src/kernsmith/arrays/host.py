@@ -20,9 +20,11 @@ class Host:
 
     @cached_property
     def layout(self) -> Layout:
-        """With the strides rounded down where they are not whole elements."""
+        """With the strides rounded towards 0 where they are not whole elements."""
         stored = self.stored
-        strides = tuple(stride // stored.itemsize for stride in stored.strides)
+        strides = tuple(
+            abs(stride) // stored.itemsize * (1 if stride > 0 else -1) for stride in stored.strides
+        )
         return Layout(as_dtype(stored.dtype), stored.shape, strides, conj=self.conj, neg=self.neg)
 
     @cached_property

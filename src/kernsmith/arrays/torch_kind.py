@@ -64,7 +64,11 @@ class TorchKind(Kind):
     def wrap(self, tensor: Any) -> Array:
         if torch.version.hip:
             raise DeviceError("this tensor is in ROCm memory, which neither CUDA nor OpenCL can reach")
-        storage = Storage(tensor, _current_stream(tensor.get_device()), written=partial(self.written, tensor))
+        storage = Storage(
+            tensor.untyped_storage(),
+            _current_stream(tensor.get_device()),
+            written=partial(self.written, tensor),
+        )
         return Array(storage, tensor.data_ptr(), _layout(tensor))
 
     def recogniser(self, arrays: Sequence[Any]) -> Recogniser:

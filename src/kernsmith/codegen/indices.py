@@ -40,10 +40,10 @@ class Int(Symbol):
     __rmul__ = __mul__
 
     def __sub__(self, other: Index) -> Index:
-        return self if isinstance(other, int) and other == 0 else Int(f"({self} - {other})")
+        return self if isinstance(other, int) and other == 0 else _unbounded(self, "-", other)
 
     def __rsub__(self, other: int) -> Index:
-        return Int(f"({other} - {self})")
+        return _unbounded(other, "-", self)
 
     # Neither side of a division may be negative, which lets it be the cheaper unsigned one.
     def __floordiv__(self, other: Index) -> Index:
@@ -83,13 +83,19 @@ class Int(Symbol):
         return Condition(f"{self} >= {other}")
 
     def _combine(self, operator: str, other: Index, limit: int | None) -> Int:
-        if limit and limit >= _INT_LIMIT:
-            return Int(f"((index){self} {operator} {other})")
-        return Int(f"({self} {operator} {other})", limit)
+        if limit and limit < _INT_LIMIT:
+            return Int(f"({self} {operator} {other})", limit)
+        return _unbounded(self, operator, other)
 
 
 Index: TypeAlias = int | Int
 Truth: TypeAlias = bool | Condition
+
+
+def _unbounded(left: Index, operator: str, right: Index) -> Int:
+    """Whatever has no limit is as wide as a size."""
+    is_wide = any(isinstance(each, Int) and each.limit is None for each in (left, right))
+    return Int(f"({'' if is_wide else '(index)'}{left} {operator} {right})")
 
 
 def _limit(index: Index) -> int | None:
@@ -108,7 +114,7 @@ def both(*truths: Truth) -> Truth:
 def choose(truth: Truth, yes: Index, no: Index) -> Index:
     if isinstance(truth, bool):
         return yes if truth else no
-    return Int(f"({truth} ? {yes} : {no})")
+    return Int(f"({truth} ? (index){yes} : {no})")
 
 
 def least(first: Index, second: Index) -> Index:

@@ -31,7 +31,7 @@ def fft(
 
     The length may have no prime factor above 13. `overwrite_x` and `workers` have no effect.
     """
-    return _FFT, (n, axis, norm), (x,) if out is None else (x, out), ()
+    return _call(_FFT, x, n, axis, norm, out)
 
 
 @operation
@@ -46,14 +46,20 @@ def ifft(
     out: Any = None,
 ) -> Call:
     """The inverse of `fft`, as scipy.fft.ifft."""
-    return _IFFT, (n, axis, norm), (x,) if out is None else (x, out), ()
+    return _call(_IFFT, x, n, axis, norm, out)
 
 
-def _result(x: Layout, n: Any, axis: Any, norm: Any) -> tuple[DType, tuple[int, ...]]:
+def _call(transform: Operation, x: Any, n: Any, axis: Any, norm: Any, out: Any) -> Call:
+    if n is not None or type(axis) is not int:
+        n, axis = None if n is None else _integer("n", n), _integer("axis", axis)
+    return transform, (n, axis, norm), (x,) if out is None else (x, out), ()
+
+
+def _result(x: Layout, n: int | None, axis: int, norm: Any) -> tuple[DType, tuple[int, ...]]:
     if not (norm is None or isinstance(norm, str)) or norm not in _POWERS:
         raise ValueError(f'norm must be "backward", "ortho" or "forward", not {norm!r}')
-    axis = normalize_axis_index(_integer("axis", axis), x.ndim)
-    length = x.shape[axis] if n is None else _integer("n", n)
+    axis = normalize_axis_index(axis, x.ndim)
+    length = x.shape[axis] if n is None else n
     if length < 1:
         raise ValueError(f"invalid number of data points ({length}) specified")
     rest = length

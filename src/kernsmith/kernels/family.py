@@ -123,7 +123,7 @@ class Problem(ABC, Generic[C]):
         """Work out the right `target` on the host, from the arrays as they are before the call."""
 
     def in_place(self, config: C) -> bool:
-        """Whether the output may be the very elements of the input."""
+        """Whether the output may be the very array that the input is."""
         return False
 
     def configure(self, limits: Limits, given: Settings | None = None) -> C:

@@ -80,6 +80,8 @@ class Binding:
         }.values()
 
         for other in others:
+            if not queue.capturing:
+                other.refuse_capture("put the work on another stream; make the call inside ks.device(stream)")
             queue.follow(other)
         for events in event_lists:
             queue.wait_for(events)

@@ -44,15 +44,15 @@ class Plan(Dispatcher, partial[Any]):
         self._binding.check_scalars(self._scalars)
 
     def prefer(self, binding: Binding) -> None:
-        if binding not in self._calls:
-            self._calls = {
-                each: call for each, call in self._calls.items() if each in self._bindings.values()
-            }
-            shortcut = binding.shortcut
-            self._calls[binding] = (
+        if (call := self._calls.get(binding)) is None:
+            shortcut, bound = binding.shortcut, list(self._bindings.values())
+            call = (
                 shortcut.as_call(self._scalars, self._updated, self._general) if shortcut else self._general
             )
-        self._forward(self._calls[binding])
+            self._calls = {each: known for each, known in self._calls.items() if each in bound} | {
+                binding: call
+            }
+        self._forward(call)
 
     def _forward(self, call: Callable[..., Any]) -> None:
         self.__setstate__((call, (), None, self.__dict__))  # type: ignore[attr-defined]

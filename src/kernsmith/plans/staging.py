@@ -51,11 +51,11 @@ class Staged:
             operation.check_output(self._host.layout, self._host.stored.flags.writeable, dtype, shape)
             operation.check_scalars(scalars, self._host.layout.dtype, has_output=True)
 
+        # A host array might be a device array's export, and an overlap with that could not be seen.
+        borrow = self._host is not None and not on_device
         read = [True] * count + [self._host is not None and operation.reads_output(scalars)]
         self.arrays = [
-            Mirror(each, queue, filled=filled and not dry, borrow=self._host is not None)
-            if isinstance(each, Host)
-            else each
+            Mirror(each, queue, filled=filled and not dry, borrow=borrow) if isinstance(each, Host) else each
             for each, filled in zip(operands, read, strict=False)
         ]
 

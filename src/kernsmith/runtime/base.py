@@ -193,8 +193,18 @@ class Queue(ABC):
     def report_to(self, events: list[Any]) -> None:  # noqa: B027
         """Add the end of the work queued so far to a PyOpenCL array's events."""
 
-    def refuse_capture(self, action: str) -> None:  # noqa: B027
-        """Raise if a CUDA graph is being captured here, since it could not replay `action`."""
+    def hold(self, owner: object) -> None:
+        """Keep `owner` alive until the work queued so far is done."""
+        self.finish()
+
+    @property
+    def capturing(self) -> bool:
+        """Whether work queued here goes into a CUDA graph."""
+        return False
+
+    def refuse_capture(self, action: str) -> None:
+        if self.capturing:
+            raise DeviceError(f"while a CUDA graph is being captured, kernsmith cannot {action}")
 
     @abstractmethod
     def finish(self) -> None: ...

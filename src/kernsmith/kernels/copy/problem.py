@@ -100,7 +100,7 @@ class Copy(Problem[CopyConfig]):
         }
 
     def in_place(self, config: CopyConfig) -> bool:
-        return True
+        return self.source.geometry == self.target.geometry
 
     def lower(self, config: CopyConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
         *outer, length = self.target.shape

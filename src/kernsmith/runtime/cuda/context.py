@@ -2,21 +2,22 @@
 
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from threading import RLock
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
-from ..base import POOL_SHARE, Allocation, Context, Device, Launch
+from ..base import POOL_SHARE, Allocation, Context, Device, Launch, Queue
 from .driver import check
 from .launch import Program, make_launch
 from .nvrtc import compile_cubin
 
-_MOST_RETIRED = 128
+_MOST_RETIRED = 1024
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -27,6 +28,7 @@ class CudaContext(Context):
         self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
         self.retired: deque[Callable[[], object]] = deque()
         """Releases of what queued work may still use. They run after the next wait for the whole device."""
+        self._releasing = RLock()
         self.spares: defaultdict[int, list[int]] = defaultdict(list)
         """Free blocks of the default stream, by size."""
         self._held: deque[tuple[Any, object]] = deque()
@@ -84,16 +86,27 @@ class CudaContext(Context):
                 return
             cu.cuEventDestroy(event)
 
+    def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
+        # Waiting for the device would spoil a capture, so this is put off until much has piled up.
+        if len(self.retired) > _MOST_RETIRED and not queue.capturing:
+            self.synchronize()
+        return super().prepare(steps, slots, queue)
+
     def synchronize(self) -> None:
-        with self.current():
-            releases = [self.retired.popleft() for _ in range(len(self.retired))]
+        with self.current(), self._releasing:
+            count = len(self.retired)
             check(cu.cuCtxSynchronize())
-            for release in releases:
-                release()
+            for _ in range(count):
+                self.retired.popleft()()
             self.let_go()
 
     def release_memory(self) -> None:
         with self.current():
+            for blocks in list(self.spares.values()):
+                with suppress(IndexError):
+                    while True:
+                        check(cu.cuMemFreeAsync(blocks.pop(), 0))
+            check(cu.cuStreamSynchronize(0))
             check(cu.cuMemPoolTrimTo(self._pool, 0))
 
     def _compile(self, step: Step, source: Source) -> tuple[Program, bytes]:
@@ -101,8 +114,6 @@ class CudaContext(Context):
         return self._load(step, binary), binary
 
     def _load(self, step: Step, binary: bytes) -> Program:
-        if len(self.retired) > _MOST_RETIRED:
-            self.synchronize()
         shared_bytes = int.from_bytes(binary[:4])
         with self.current():
             module = check(cu.cuModuleLoadData(binary[4:]))

@@ -58,8 +58,10 @@ def stream_on(ordinal: int, handle: int, owner: object = None) -> CudaQueue:
 def wrap_stream(stream: Any) -> CudaQueue:
     """A stream of CuPy, PyTorch, or any library that has the __cuda_stream__ protocol."""
     handle = int(stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.__cuda_stream__()[1])
-    status, ordinal = cu.cuStreamGetDevice(handle)  # the default streams are those of the current device
-    return stream_on(getattr(stream, "device_index", 0 if status else int(ordinal)), handle, stream)
+    # Unlike cuStreamGetDevice, this is allowed during capture. A default stream is the current context's.
+    status, context = cu.cuStreamGetCtx(handle)
+    ordinal = 0 if status else int(check(cu.cuCtxGetDevice_v2(context)))
+    return stream_on(getattr(stream, "device_index", ordinal), handle, stream)
 
 
 def ordinal_of(address: int) -> int:

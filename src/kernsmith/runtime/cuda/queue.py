@@ -8,7 +8,6 @@ from functools import partial
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
-from ...core.errors import DeviceError
 from ...core.integers import ceil_power_of_two
 from ..base import Allocation, Queue
 from .context import CudaContext
@@ -31,10 +30,6 @@ class CudaQueue(Queue):
             return False
         status, state = cu.cuStreamIsCapturing(self.handle)
         return not status and bool(state)
-
-    def refuse_capture(self, action: str) -> None:
-        if self.capturing:
-            raise DeviceError(f"while a CUDA graph is being captured, kernsmith cannot {action}")
 
     def allocate(self, nbytes: int) -> Allocation:
         spares = None
@@ -65,8 +60,8 @@ class CudaQueue(Queue):
             check(cu.cuMemcpyDtoDAsync(target, source, nbytes, self.handle))
 
     def follow(self, other: "CudaQueue") -> None:
-        if self.capturing or other.capturing:
-            return  # a graph cannot wait on work outside it; its launcher orders the two
+        if self.capturing != other.capturing:
+            return  # a graph cannot wait on work outside it; whoever launches it orders the two
         with self.context.current():
             event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
             check(cu.cuEventRecord(event, other.handle))
@@ -74,7 +69,6 @@ class CudaQueue(Queue):
             check(cu.cuEventDestroy(event))
 
     def hold(self, owner: object) -> None:
-        """Keep another library's memory from being reused before the work queued here is done."""
         if not self.capturing:
             self.context.hold(owner, self.handle)
 

@@ -1,7 +1,6 @@
 """One device in one OpenCL context: its programs and tables."""
 
 import struct
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from threading import Lock
@@ -10,12 +9,10 @@ from weakref import WeakSet
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
+from ...core.errors import DeviceError
 from ..base import Allocation, Context, Device, Launch
 from .api import cl, reporting
 from .memory import Address, BufferAllocation
-
-_building = Lock()
-"""Warning filters are global, so only one thread at a time may change them."""
 
 
 @dataclass(eq=False)
@@ -47,21 +44,25 @@ class OpenCLContext(Context):
     _constant = copy_of  # OpenCL itself keeps a buffer until the work on it is done
 
     def _compile(self, step: Step, source: Source) -> tuple[_Program, bytes]:
-        built = self._built(cl.Program(self.handle, source.text))
-        binary = built.binaries[built.devices.index(self._device_handle)]
-        return self._kernel(built, step), binary
+        program = self._built(source.text)
+        devices, binaries = (
+            program.get_info(what) for what in (cl.program_info.DEVICES, cl.program_info.BINARIES)
+        )
+        return _Program(cl.Kernel(program, step.name)), binaries[devices.index(self._device_handle)]
 
     def _load(self, step: Step, binary: bytes) -> _Program:
+        return _Program(cl.Kernel(self._built([self._device_handle], [binary]), step.name))
+
+    def _built(self, *content: Any) -> Any:
+        # cl.Program.build would add a cache of its own, and a warning for each compiler that reports success.
         with reporting():
-            return self._kernel(self._built(cl.Program(self.handle, [self._device_handle], [binary])), step)
-
-    def _built(self, program: Any) -> Any:
-        with _building, reporting(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)  # some compilers report every success
-            return program.build(["-w"], devices=[self._device_handle], cache_dir=False)
-
-    def _kernel(self, program: Any, step: Step) -> _Program:
-        return _Program(cl.Kernel(program, step.name))
+            program = cl._cl._Program(self.handle, *content)
+            try:
+                program._build(options=b"-w", devices=[self._device_handle])
+            except cl.Error as error:
+                log = program.get_build_info(self._device_handle, cl.program_build_info.LOG)
+                raise DeviceError(f"OpenCL failed: {error}: {log}") from error
+            return program
 
     def _launcher(self, step: Step, program: _Program, tables: list[Allocation], slots: int) -> Launch:
         places = [(buffer.layout.slot, buffer.layout.offset) for buffer in step.buffers]

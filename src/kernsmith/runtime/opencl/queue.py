@@ -107,6 +107,12 @@ class OpenCLQueue(Queue):
     def wait_for(self, events: list[Any]) -> None:
         self._fence()
         if foreign := [event for event in events if event.command_queue != self.handle]:
+            for event in foreign:  # or a lazy driver might never start that work
+                if (
+                    event.command_execution_status == cl.command_execution_status.QUEUED
+                    and event.command_queue
+                ):
+                    event.command_queue.flush()
             cl.enqueue_barrier(self.handle, wait_for=foreign)
 
     def report_to(self, events: list[Any]) -> None:
