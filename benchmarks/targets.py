@@ -3,7 +3,7 @@
     python benchmarks/targets.py [SECTION ...]
 
 Each line gives a figure, its floor and its aim. The exit code is 1 if a floor is missed or a result is wrong.
-Every run starts from an empty cache, so no tuned config takes part.
+Every run starts from an empty cache and an empty database, so only shipped defaults take part.
 """
 
 import gc
@@ -223,7 +223,7 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
         sys.exit(f"unknown sections {unknown}; there are {', '.join(SECTIONS)}")
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["KERNSMITH_CACHE"] = cache
+        os.environ |= {"KERNSMITH_CACHE": cache, "KERNSMITH_DATABASE": f"{cache}/absent.sqlite"}
         session = Bench()
         print(session.device)
         for section in sys.argv[1:] or [

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 from support import KINDS, THOROUGH, make_kind
 
 import kernsmith as ks
+from kernsmith.plans import forget_bindings
 
 settings.register_profile(
     "seeded",
@@ -23,6 +24,16 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["KERNSMITH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["KERNSMITH_DATABASE"] = str(tmp_path_factory.mktemp("data") / "absent.sqlite")
+
+
+@pytest.fixture
+def database(tmp_path, monkeypatch):
+    """A tuning database of the test's own."""
+    monkeypatch.setenv("KERNSMITH_DATABASE", str(path := tmp_path / "tuning.sqlite"))
+    forget_bindings()
+    yield path
+    forget_bindings()
 
 
 @pytest.fixture(scope="session")

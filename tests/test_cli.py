@@ -99,7 +99,7 @@ def test_only_debug_shows_a_traceback():
     plain, debug = (
         python("-m", "kernsmith", "bench", "--device", "cuda:77", *extra) for extra in ((), ("--debug",))
     )
-    assert plain.returncode == debug.returncode == 1
+    assert (plain.returncode, debug.returncode) == (2, 1)
     assert ("Traceback" in plain.stderr, "Traceback" in debug.stderr) == (False, True)
 
 

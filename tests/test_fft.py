@@ -102,6 +102,7 @@ def test_nothing_is_padded_to_zeros():
     [
         ({"n": 34}, ValueError, "factor 17"),
         ({"n": 0}, ValueError, "invalid number of data points"),
+        ({"n": 2**70}, ValueError, "past the limit"),
         ({"n": 2.5}, TypeError, "n must be an integer"),
         ({"axis": 2}, IndexError, "out of bounds"),
         ({"axis": [0]}, TypeError, "axis must be an integer"),

@@ -83,7 +83,7 @@ def test_clblast_configs_carry_over(config, transa, transb):
         ({"SA": 0, "DOUBLE": 1}, "DOUBLE needs SA and SB"),
         ({"VWM": 0}, "VWM is one of"),
         ({"KWG": 1024, "MWG": 1024}, "stages at most"),
-        ({"GEMMK": 1}, "unknown parameter GEMMK"),
+        ({"GEMMK": 1}, "second kernel"),
         ({"MWG": 1.5}, "whole number"),
     ],
 )
@@ -152,6 +152,22 @@ def test_special_values_stay_in_their_rows():
     assert np.isnan(result[2]).all()
     assert (result[3:5] == a[[3, 4], [5, 6]][:, None]).all()
     assert_product(result[[0, *range(5, 37)]], a[[0, *range(5, 37)]], b)
+
+
+def test_real_scalars_leave_infinities_alone():
+    c = np.array([[np.inf, 1]], "complex64")
+    result = ks.blas.gemm(np.ones((1, 1), "float32"), np.array([[1, np.inf]], "float32"), c, alpha=2, beta=1)
+    assert result.tolist() == [[np.inf, np.inf]]
+
+
+@pytest.mark.parametrize(
+    "config", [{"MWG": 32}, {"DOUBLE": 1}, {"MDIMC": 4, "NDIMC": 4, "NWG": 8, "MWG": 16}]
+)
+def test_other_parameters_suit_those_given(config):
+    a = random((40, 40))
+    plan = ks.plan(ks.matmul, a, a, config=config)
+    assert config.items() <= plan.config.items()
+    assert_product(plan(a, a), a, a)
 
 
 def test_an_empty_sum_is_zero():

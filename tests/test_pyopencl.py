@@ -14,7 +14,7 @@ def context(opencl):
 
 def test_offsets_and_strides_in_the_users_own_context(context):
     queue, x = cl.CommandQueue(context), random((9, 33), "complex64")
-    result = ks.fft.fft(cl_array.to_device(queue, x)[1::2, 1:])
+    result = ks.fft.fft(cl_array.to_device(queue, x)[np.int64(1) :: 2, 1:])
     assert (result.queue, result.context) == (queue, context)
     assert_transform(result.get(), x[1::2, 1:])
 

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import python, random
+from support import assert_product, assert_transform, python, random
 
 import kernsmith as ks
 from kernsmith.core import cache
@@ -65,6 +65,19 @@ def test_the_cache_serves_a_new_process_and_survives_damage(tmp_path):
     entry.write_bytes(entry.read_bytes()[:-100])
     assert python("-c", PROGRAM, KERNSMITH_CACHE=tmp_path).stdout == "(6+0j)\n"
     assert python("-c", NO_COMPILING + PROGRAM, KERNSMITH_CACHE=tmp_path).stdout == "(6+0j)\n"
+
+
+def test_a_forked_child_is_told_to_spawn():
+    fork = "; import os, sys; sys.stdout.flush(); os.wait() if os.fork() else ks.fft.fft([1.0] * 6)"
+    assert '"spawn"' in python("-c", PROGRAM + fork).stderr
+
+
+def test_a_device_with_almost_no_local_memory(device):
+    with ks.device(device.restricted(shared_bytes=64)):
+        x = random((70, 90), "complex64")
+        assert np.array_equal(ks.transpose(x), x.T)
+        assert_transform(ks.fft.fft(x), x)
+        assert_product(ks.matmul(x, x.T), x, x.T)
 
 
 def test_an_unwritable_home(tmp_path):

@@ -4,6 +4,7 @@ from . import blas, fft
 from .arrays import Array, asarray, empty
 from .core.dtypes import bfloat16
 from .core.errors import ConfigError, DeviceError, OutOfMemoryError
+from .database import DatabaseError
 from .linalg import copy, matmul, transpose
 from .plans import Plan, plan
 from .runtime import Device, device, devices, release_memory, synchronize
@@ -12,6 +13,7 @@ from .tuning import Tuning, tune
 __all__ = [
     "Array",
     "ConfigError",
+    "DatabaseError",
     "Device",
     "DeviceError",
     "OutOfMemoryError",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -88,6 +88,12 @@ class Array:
 
     def __len__(self) -> int:
         return len(self._layout.ghost())
+
+    def __bool__(self) -> bool:
+        raise TypeError("a ks.Array has no truth value; test its .size, or its .numpy()")
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"ks.Array(shape={self.shape}, dtype={self.dtype}, device={self.device.id})"

@@ -61,6 +61,8 @@ def to_dlpack(
     if place[0] == dlpack.OPENCL:
         handle = address.buffer.int_ptr if layout.size else 0
         return capsule(handle, layout, place, owner, max_version, writable, address.offset)
+    if hasattr(address.buffer, "svm_ptr"):  # a CPU's shared virtual memory is plain memory
+        return capsule(int(address), layout, HOST, owner, max_version, writable)
     mapped = _map(address, layout, queue)
     return capsule(
         mapped.ctypes.data - layout.span.start, layout, HOST, (mapped, owner), max_version, writable

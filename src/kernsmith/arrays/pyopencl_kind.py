@@ -17,8 +17,15 @@ from .kind import Allocator, DeviceKind
 class PyOpenCLKind(DeviceKind):
     @staticmethod
     def probe(array: Any) -> tuple[Hashable, int]:
-        address = Address(array.base_data, array.offset)
-        return (array.shape, array.strides, array.dtype, _queue_of(array), address % ALIGNMENT), address
+        address = Address(array.base_data, int(array.offset))
+        return (
+            array.shape,
+            array.strides,
+            array.dtype,
+            _queue_of(array),
+            _is_writable(array),
+            address % ALIGNMENT,
+        ), address
 
     def wrap(self, array: Any) -> Array:
         if not array.dtype.isnative:
@@ -26,7 +33,7 @@ class PyOpenCLKind(DeviceKind):
         layout = Layout.from_bytes(
             as_dtype(array.dtype), tuple(map(int, array.shape)), tuple(map(int, array.strides))
         )
-        storage = Storage(array, wrap_queue(_queue_of(array)), events=array.events)
+        storage = Storage(array, wrap_queue(_queue_of(array)), _is_writable(array), events=array.events)
         return Array(storage, Address(array.base_data, int(array.offset)), layout)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
@@ -42,6 +49,10 @@ class PyOpenCLKind(DeviceKind):
     def events(self, array: Any) -> list[Any]:
         events: list[Any] = array.events
         return events
+
+
+def _is_writable(array: Any) -> bool:
+    return not (isinstance(array.base_data, cl.Buffer) and array.base_data.flags & cl.mem_flags.READ_ONLY)
 
 
 def _queue_of(array: Any) -> Any:

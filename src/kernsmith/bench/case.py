@@ -35,11 +35,9 @@ class Stock:
 
 
 def outline(spec: Spec) -> list[Array]:
-    """Uninitialised inputs and an output: all that a plan needs. This is where a bad spec is refused."""
-    inputs = [empty(shape, spec.dtype) for shape in spec.input_shapes]
-    operation, options, _, _ = spec.function.describe(*inputs, **spec.arguments)  # type: ignore[attr-defined]
-    dtype, shape = operation.result(*(array._layout for array in inputs), *options)
-    return [*inputs, empty(shape, dtype)]
+    """Uninitialised inputs and an output: all that a plan needs."""
+    _, result = spec.posed()
+    return [*(empty(shape, spec.dtype) for shape in spec.input_shapes), empty(result.shape, result.dtype)]
 
 
 class Case:

@@ -9,6 +9,8 @@ from typing import Any
 
 from .. import blas, fft, linalg
 from ..core.dtypes import FLOATS, DType, complex64, float32
+from ..core.layout import Layout
+from ..kernels.family import Problem
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "gemm": blas.gemm,
@@ -96,6 +98,14 @@ class Spec:
             batch + shape[:: 1 if self.transposed(name) == "N" else -1]
             for name, shape in (("a", (m, k)), ("b", (k, n)))
         ]
+
+    def posed(self) -> tuple[Problem[Any], Layout]:
+        """The problem, and the result's layout. This needs no device, and is where a bad spec is refused."""
+        inputs = [Layout.contiguous(self.dtype, shape, slot) for slot, shape in enumerate(self.input_shapes)]
+        operation, options, _, scalars = self.function.describe(*inputs, **self.arguments)  # type: ignore[attr-defined]
+        result = Layout.contiguous(*operation.result(*inputs, *options), slot=len(inputs))
+        operation.check_scalars(scalars, result.dtype, has_output=True)
+        return operation.pose(*inputs, result, *options), result
 
     def __str__(self) -> str:
         batch = [f"--batch {self.batch}"] * (self.batch > 1)

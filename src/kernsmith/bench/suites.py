@@ -5,6 +5,7 @@ from math import isqrt
 
 from ..core.dtypes import DType, bfloat16, complex64, complex128, float16, float32, float64
 from ..core.integers import floor_power_of_two, prime_factors
+from ..core.limits import Limits
 from ..kernels.fft.config import LARGEST_PRIME
 from ..runtime import Device
 from .spec import Spec
@@ -17,8 +18,8 @@ def array_bytes(device: Device) -> int:
     return min((128 if device.limits.is_cpu else 256) << 20, floor_power_of_two(device.memory // 16))
 
 
-def _side(device: Device) -> int:
-    return 1024 if device.limits.is_cpu else 4096 if device.limits.compute_units >= 32 else 2048
+def _side(limits: Limits) -> int:
+    return 1024 if limits.is_cpu else 4096 if limits.compute_units >= 32 else 2048
 
 
 def _transforms(device: Device, lengths: Iterable[int], dtype: DType) -> list[Spec]:
@@ -30,7 +31,7 @@ def _square(device: Device, dtype: DType) -> int:
 
 
 def quick(device: Device) -> list[Spec]:
-    side, square = _side(device), _square(device, float32)
+    side, square = _side(device.limits), _square(device, float32)
     return [
         Spec("copy", (square, square), float32),
         Spec("transpose", (square, square), float32),
@@ -55,7 +56,7 @@ def copies(device: Device) -> list[Spec]:
 
 
 def products(device: Device) -> list[Spec]:
-    n = _side(device)
+    n = _side(device.limits)
     specs = [Spec("gemm", (n, n, n), float32, options={"transa": a, "transb": b}) for a in "NT" for b in "NT"]
     shapes = [
         (n - 1, n + 1, n - 3),
@@ -74,6 +75,14 @@ def products(device: Device) -> list[Spec]:
 def lengths(device: Device) -> list[Spec]:
     types = _usable(device, complex64, complex128)
     return [spec for dtype in types for spec in _transforms(device, SMOOTH_LENGTHS, dtype)]
+
+
+def for_tuning(limits: Limits) -> list[Spec]:
+    """What `kernsmith tune` tunes unless told otherwise."""
+    side, square = _side(limits), 2 * _side(limits)
+    specs = [Spec("matmul", (n, n, n), float32) for n in (side, side // 4)]
+    specs += [Spec(op, (square, square), float32) for op in ("transpose", "copy")]
+    return specs + [Spec("fft", (n,), complex64, side * side // n) for n in (1024, 4096)]
 
 
 def _usable(device: Device, *dtypes: DType) -> list[DType]:

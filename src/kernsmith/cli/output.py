@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from ..core.text import inert
+
 errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -31,7 +33,7 @@ class Report:
                 sys.stdout, list({name: None for row in rows for name in row}), lineterminator="\n"
             )
             writer.writeheader()
-            writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+            writer.writerows({name: inert(value) for name, value in row.items()} for row in rows)
         else:
             show(
                 Console(
@@ -65,11 +67,6 @@ def progress() -> Progress:
 def figure(number: float) -> str:
     """Three significant digits, or all before the point."""
     return f"{number:,.0f}" if number >= 99.95 else f"{number:#.3g}"
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
 def _finite(value: Any) -> Any:

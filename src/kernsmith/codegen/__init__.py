@@ -8,7 +8,7 @@ from .indices import Condition, Index, Int, Truth, both, choose, least
 from .kernel import Kernel
 from .memory import Memory
 from .step import Source, Step
-from .values import Complex, Number, Value, cast, fma, nonzero, pack, unpack
+from .values import Complex, Number, Value, cast, fma, nonzero, pack, select, unpack
 
 __all__ = [
     "Buffer",
@@ -34,5 +34,6 @@ __all__ = [
     "least",
     "nonzero",
     "pack",
+    "select",
     "unpack",
 ]

@@ -74,6 +74,8 @@ class Memory:
     def decode(self, reals: Sequence[Any]) -> list[Number]:
         """The second half."""
         size = self._parts
+        if self.dtype.kind == "b":  # any byte but 0 is true
+            reals = [define(f"{byte} != 0", self.dtype) for byte in reals]
         if self.dtype in HALVES:
             convert = current().dialect.conversion("from", self.dtype)
             reals = [define(f"{convert}({bits})", float32) for bits in reals]

@@ -107,6 +107,23 @@ def nonzero(number: Number) -> Truth:
     return True in tests or (Condition(f"({' || '.join(unknown)})") if unknown else False)
 
 
+def select(truth: Truth, number: Number) -> Number:
+    """The number where `truth` holds, and zero elsewhere."""
+
+    def one(part: Real) -> Real:
+        if not isinstance(part, Value):
+            assert part == 0, "a constant has no type"
+            return part
+        zero = f"({current().dialect.type(part.dtype, part.lanes)})0"
+        return define(
+            f"{truth if isinstance(truth, Condition) else int(truth)} ? {part} : {zero}",
+            part.dtype,
+            part.lanes,
+        )
+
+    return from_parts([one(part) for part in parts(number)])
+
+
 def parts(number: Number) -> list[Real]:
     return [number.real, number.imag] if isinstance(number, Complex) else [number]
 

@@ -102,6 +102,9 @@ class Layout:
         pairs = list(axes)
         return replace(self, shape=tuple(n for n, _ in pairs), strides=tuple(step for _, step in pairs))
 
+    def cropped(self, shape: Sequence[int]) -> Self:
+        return replace(self, shape=tuple(map(min, self.shape, shape)))
+
     def permute(self, order: Iterable[int]) -> Self:
         axes = self.axes
         return self.with_axes(axes[axis] for axis in order)

@@ -43,3 +43,7 @@ class Limits:
                 f"{dtype} needs double precision, which this device lacks; "
                 "convert the data to single precision or choose another device"
             )
+
+
+BOUNDLESS = Limits("opencl", "generic", 1, 1 << 20, 1 << 40)
+"""For the constraints that do not depend on a device."""

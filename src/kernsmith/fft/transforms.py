@@ -14,6 +14,7 @@ from ..plans import Call, Operation, operation
 
 _POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
 """Of the length, by which the forward transform is divided."""
+_LONGEST = 1 << 40
 
 
 @operation
@@ -62,6 +63,8 @@ def _result(x: Layout, n: int | None, axis: int, norm: Any) -> tuple[DType, tupl
     length = x.shape[axis] if n is None else n
     if length < 1:
         raise ValueError(f"invalid number of data points ({length}) specified")
+    if length > _LONGEST:
+        raise ValueError(f"the length {length} is past the limit of {_LONGEST:,}")
     rest = length
     for factor in range(2, LARGEST_PRIME + 1):
         while rest % factor == 0:

@@ -3,14 +3,14 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 from ..codegen import Step
 from ..core.dtypes import DType, HostArray
 from ..core.errors import ConfigError
 from ..core.integers import round_up
-from ..core.layout import SCRATCH, Layout
+from ..core.layout import ALIGNMENT, SCRATCH, Layout
 from ..core.limits import Limits
 
 Setting: TypeAlias = int | tuple[int, ...]
@@ -20,13 +20,31 @@ Judge: TypeAlias = Callable[[HostArray], float]
 """Gives a result's error as a share of the error allowed: right results score 1 or less, and NaN is wrong."""
 
 
+class Key(NamedTuple):
+    """All that changes which config is best. A result serves only problems that differ in shape alone."""
+
+    family: str
+    dtype: str
+    precision: str
+    layout: str
+    shape: tuple[int, ...]
+
+    @property
+    def bucketed(self) -> "Key":
+        return self._replace(shape=tuple(map(bucket, self.shape)))
+
+    def __str__(self) -> str:
+        layout = self.layout and f"({self.layout})"
+        return " ".join(filter(None, (self.family, self.dtype, "x".join(map(str, self.shape)), layout)))
+
+
 @dataclass(frozen=True)
 class Config:
     """A family's tunable choices. Each field is a whole number, or a tuple of them."""
 
     @property
     def settings(self) -> dict[str, Setting]:
-        return asdict(self)
+        return dict(vars(self))
 
     def updated(self, settings: Mapping[str, Any]) -> Self:
         known, changes = self.settings, dict[str, Any]()
@@ -85,13 +103,14 @@ class Problem(ABC, Generic[C]):
     """A frozen, normalised description of some work on the arrays that its layouts point into."""
 
     family: ClassVar[str]
+    version: ClassVar[int]
+    """Goes up with any change to the family's kernels that could change which config is best."""
     target: Layout
-    """What it writes."""
+    """What it writes. Its other fields of this type are what it reads."""
 
     @property
     @abstractmethod
-    def key(self) -> str:
-        """All that changes which config is best. A tuned config serves the problems with its key."""
+    def key(self) -> Key: ...
 
     @property
     @abstractmethod
@@ -122,6 +141,42 @@ class Problem(ABC, Generic[C]):
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         """Work out the right `target` on the host, from the arrays as they are before the call."""
 
+    @abstractmethod
+    def relatives(self) -> Iterator[Self]:
+        """Like problems, small or ragged, that a winner will also serve and so is checked on."""
+
+    @classmethod
+    def vet(cls, settings: Settings) -> None:
+        """Raise a ConfigError if another tool's settings could run on no device."""
+
+    def welcome(self, tuned: Key, seconds: float | None, limits: Limits) -> None:
+        """Raise a ConfigError if the default is faster than any config that another tool can have found."""
+
+    def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> C:
+        """The config from a winner at another shape. A ConfigError says why it does not carry over."""
+        for ours, theirs in zip(self.key.shape, tuned.shape, strict=True):
+            if max(ours, theirs) > 4 * min(ours, theirs) and min(ours, theirs) < 1024:
+                raise ConfigError("its shape is too far off")
+        return self.configure(limits, settings)
+
+    @property
+    def scalar_count(self) -> int:
+        return 0
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        """By the names of their fields, the target last."""
+        found = {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+        return {name: each for name, each in found.items() if isinstance(each, Layout)}
+
+    def standalone(self) -> Self:
+        """With each layout at the start of a slot of its own, as well aligned as it was."""
+        moved = {
+            name: replace(each, slot=slot, offset=0, phase=(each.phase + each.offset) % ALIGNMENT)
+            for slot, (name, each) in enumerate(self.layouts.items())
+        }
+        return replace(self, **moved)  # type: ignore[type-var]
+
     def in_place(self, config: C) -> bool:
         """Whether the output may be the very array that the input is."""
         return False
@@ -131,6 +186,11 @@ class Problem(ABC, Generic[C]):
         config = self.propose(limits, {str(name).upper(): value for name, value in (given or {}).items()})
         self.constrain(config, limits)
         return config
+
+
+def ragged(size: int) -> int:
+    """A smaller size, odd and so a multiple of no tile, at the low end of the size's bucket."""
+    return min(size, bucket(size) * 2 // 3 + 1 | 1)
 
 
 def bucket(size: int) -> int:

@@ -1,22 +1,21 @@
 """A problem resolved into launches, each smaller problem with its own config."""
 
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
-from .. import database
 from ..codegen import Step
-from ..core.errors import ConfigError
+from ..database import Target, look_up
 from ..kernels.family import Arena, C, Config, Problem, Settings
 from ..runtime import Device, Launch, Queue
+from . import recording
 
 
 def choose_config(problem: Problem[C], device: Device, settings: Settings | None = None) -> C:
-    """The caller's settings, else the tuned ones, else the default."""
-    if not settings and (tuned := database.recall(device.name, device.limits, problem.family, problem.key)):
-        with suppress(ConfigError):
-            return problem.configure(device.limits, tuned)
-    return problem.configure(device.limits, settings)
+    """The caller's settings, else the best that is known."""
+    return (
+        problem.configure(device.limits, settings) if settings else look_up(problem, Target.of(device)).config
+    )
 
 
 class Schedule:
@@ -26,14 +25,17 @@ class Schedule:
         self, work: Sequence[tuple[Problem[Any], Config]], slots: int, queue: Queue, arena: Arena
     ) -> None:
         device = queue.context.device
-        self.steps = [step for problem, config in work for step in _lower(problem, config, device, arena)]
+        met = [problem for problem, _ in work]
+        self.steps = [step for problem, config in work for step in lower(problem, config, device, arena, met)]
         self.scratch_bytes = arena.nbytes
         self._launches = queue.context.prepare(self.steps, slots + (arena.nbytes > 0), queue)
-        self.launch: Launch = (
-            self._launches[0] if len(self.steps) == 1 and not arena.nbytes else self._launch_all
-        )
+        self._recorder = recording.Recorder(device.id, met) if os.getenv(recording.VARIABLE) else None
+        simple = len(self.steps) == 1 and not (arena.nbytes or self._recorder)
+        self.launch: Launch = self._launches[0] if simple else self._launch_all
 
     def _launch_all(self, queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
+        if self._recorder:
+            self._recorder.count()
         if self.scratch_bytes:
             scratch = queue.allocate(self.scratch_bytes)
             addresses = [*addresses, scratch.address]
@@ -41,9 +43,14 @@ class Schedule:
             launch(queue, addresses, scalars)
 
 
-def _lower(problem: Problem[Any], config: Config, device: Device, arena: Arena) -> Iterator[Step]:
+def lower(
+    problem: Problem[Any], config: Config, device: Device, arena: Arena, met: list[Problem[Any]] | None = None
+) -> Iterator[Step]:
+    """All the way down to steps. The smaller problems on the way are added to `met`."""
     for part in problem.lower(config, device.limits, arena):
         if isinstance(part, Step):
             yield part
         else:
-            yield from _lower(part, choose_config(part, device), device, arena)
+            if met is not None:
+                met.append(part)
+            yield from lower(part, choose_config(part, device), device, arena, met)

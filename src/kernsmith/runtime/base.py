@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,14 @@ POOL_SHARE = 8
 open_contexts: WeakSet[Context] = WeakSet()
 _default_queues: dict[Device, Queue] = {}
 _opening = RLock()
+_inherited: list[Context] = []
+os.register_at_fork(after_in_child=lambda: _inherited.extend(open_contexts))
+
+
+def refuse_forked() -> None:
+    """Drivers do not survive a fork: CUDA fails in the child, and PoCL hangs."""
+    if _inherited:
+        raise DeviceError('this process was forked after a device was opened; use the start method "spawn"')
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +63,16 @@ class Device(ABC):
     @abstractmethod
     def _open(self) -> Queue: ...
 
+    def cache_key(self, step: Step) -> str:
+        return f"kernel {self.name} {self.driver} {self.limits} {step.identity}"
+
+    def compile_ahead(self, step: Step) -> None:
+        """Put a kernel in the disk cache, for another process to load."""
+        self.queue.context.prepare([step], 1, self.queue)
+
     def restricted(self, **limits: Any) -> Self:
         """This device as if its limits were these, to try out the kernels that a smaller one would get."""
-        return replace(self, limits=replace(self.limits, **limits))
+        return replace(self, name=f"restricted {self.name}", limits=replace(self.limits, **limits))
 
     def __repr__(self) -> str:
         return f"<Device {self.id}: {self.name}>"
@@ -99,7 +115,7 @@ class Context(ABC):
 
     def _build(self, step: Step) -> Any:
         device = self.device
-        key = f"kernel {device.name} {device.driver} {device.limits} {step.identity}"
+        key = device.cache_key(step)
         if stored := cache.read(key):
             try:
                 return self._load(step, stored)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ..core.errors import DeviceError
-from .base import Device, Queue, open_contexts
+from .base import Device, Queue, open_contexts, refuse_forked
 from .opencl import expose_cpu_runtime
 
 HOW_TO_GET_A_DEVICE = """\
@@ -56,6 +56,7 @@ def find_device(name: str) -> Device:
 
 
 def current_queue() -> Queue:
+    refuse_forked()
     return (
         chosen_queue.get() or (_chosen_device.get() or find_device(os.getenv("KERNSMITH_DEVICE", ""))).queue
     )

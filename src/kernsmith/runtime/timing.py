@@ -14,10 +14,17 @@ _SETTLE_SECONDS = 0.1
 
 
 def race(
-    queue: Queue, rivals: Mapping[K, Callable[[], object]], rounds: int = 5, burst: float = 0.004
+    queue: Queue,
+    rivals: Mapping[K, Callable[[], object]],
+    rounds: int = 5,
+    burst: float = 0.004,
+    foreign: bool = True,
 ) -> dict[K, float]:
-    """The median seconds for one call of each rival. A turn is a burst of calls of about `burst` seconds."""
-    shares_cores = queue.context.device.limits.is_cpu and len(rivals) > 1
+    """The median seconds for one call of each rival. A turn is a burst of calls of about `burst` seconds.
+
+    `foreign` says that some rivals are other libraries, with threads of their own.
+    """
+    shares_cores = queue.context.device.limits.is_cpu and foreign and len(rivals) > 1
     repeats, samples = {}, {name: list[float]() for name in rivals}
     for name, work in rivals.items():
         work()

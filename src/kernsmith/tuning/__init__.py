@@ -1,5 +1,6 @@
 """Searching for a problem's fastest config."""
 
-from .search import Trial, Tuning, tune
+from .api import tune
+from .session import Attempt, Tuning
 
-__all__ = ["Trial", "Tuning", "tune"]
+__all__ = ["Attempt", "Tuning", "tune"]

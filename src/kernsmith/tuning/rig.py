@@ -1,65 +1,96 @@
-"""Stand-ins for a call's arrays, on which candidates are checked and timed."""
+"""Stand-ins for a problem's arrays, on which candidates are checked and timed."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import HostArray
+from ..core.dtypes import FLOATS, HostArray, unit_roundoff
 from ..core.layout import Layout
 from ..core.samples import random_values
-from ..kernels.family import Arena, Config, Problem
+from ..kernels.family import Arena, Config, Judge, Problem
 from ..plans import Schedule
 from ..runtime import Queue
 
 _GUARD_BYTES = 4096
 _GUARD = 0xFF
 """A NaN in every floating-point type, so that a stray read shows as well as a stray write."""
+_WINDOW_BYTES = 1 << 16
 
 
 class Rig:
-    def __init__(
-        self,
-        problem: Problem[Any],
-        layouts: Sequence[Layout],
-        scalars: Sequence[complex],
-        reads_output: bool,
-        queue: Queue,
-    ) -> None:
+    """The arrays lie between guard bands. The output starts as NaNs, unless a scalar keeps some of it."""
+
+    def __init__(self, problem: Problem[Any], scalars: Sequence[complex], queue: Queue) -> None:
         self._problem, self._scalars, self._queue = problem, scalars, queue
+        layouts = list(problem.layouts.values())
         self._origins = [_GUARD_BYTES - each.span.start // 256 * 256 + each.phase for each in layouts]
         self._host = [
             np.full(origin + each.span.stop + _GUARD_BYTES, _GUARD, np.uint8)
             for origin, each in zip(self._origins, layouts, strict=True)
         ]
-        for slot, layout in enumerate(layouts if reads_output else layouts[:-1]):
+        for layout in layouts if any(scalars[1:]) else layouts[:-1]:
             distinct = layout.distinct()
-            self._stored(distinct)[...] = random_values(distinct.shape, layout.dtype, seed=slot)
-        self._judge = problem.judge(lambda layout: layout.signed(self._stored(layout)), scalars)
+            self._stored(distinct)[...] = random_values(distinct.shape, layout.dtype, seed=layout.slot)
         self._memory = [queue.upload(data) for data in self._host]
+        self._blank = queue.upload(self._host[-1])
+        self._trusted: HostArray | None = None
 
-    def build(self, config: Config) -> Schedule:
-        return Schedule([(self._problem, config)], len(self._host), self._queue, Arena())
-
-    def runner(self, schedule: Schedule) -> Callable[[], None]:
+    def runner(self, config: Config) -> Callable[[], None]:
+        schedule = Schedule([(self._problem, config)], len(self._host), self._queue, Arena())
         addresses = [
             memory.address + origin for memory, origin in zip(self._memory, self._origins, strict=True)
         ]
         return partial(schedule.launch, self._queue, addresses, self._scalars)
 
-    def fault(self, schedule: Schedule) -> str | None:
-        """Run once on a fresh output, and say what is wrong with the result, if anything."""
+    def fault(self, run: Callable[[], None]) -> str | None:
+        """Judge a whole result against the host's reference, and say what is wrong with it, if anything."""
+        self._rerun(run)
         before, target = self._host[-1], self._problem.target
-        self._memory[-1] = self._queue.upload(before)
-        self.runner(schedule)()
         after = np.empty_like(before)
         self._queue.download(self._memory[-1].address, after)
         result = target.view(after, self._origins[-1])
         if not (error := self._judge(target.signed(result))) <= 1:
-            return f"wrong result: {error:.3g} times the error allowed"
+            return f"{error:.3g} times the error allowed, at {'x'.join(map(str, self._problem.key.shape))}"
         result[...] = self._stored(target)
-        return None if np.array_equal(before, after) else "wrote outside the output"
+        if not np.array_equal(before, after):
+            return "wrote outside the output"
+        self._trusted = self._windows()
+        return None
+
+    def glance(self, run: Callable[[], None]) -> str | None:
+        """Compare three stretches of a result with one that has passed `fault`, which takes far longer."""
+        if self._trusted is None:
+            return self.fault(run)
+        self._rerun(run)
+        found, trusted, dtype = self._windows(), self._trusted, self._problem.target.dtype
+        if dtype in FLOATS:
+            with np.errstate(invalid="ignore"):
+                found, trusted = (each.view(dtype).astype(complex) for each in (found, trusted))
+            size = np.max(abs(trusted), where=~np.isnan(trusted), initial=0)
+            same = np.allclose(found, trusted, 0, unit_roundoff(dtype) ** 0.5 * size, equal_nan=True)
+        else:
+            same = np.array_equal(found, trusted)
+        return None if same else "differs from a checked result"
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return self._problem.judge(lambda layout: layout.signed(self._stored(layout)), self._scalars)
+
+    def _rerun(self, run: Callable[[], None]) -> None:
+        self._queue.copy(self._blank.address, self._memory[-1].address, self._host[-1].nbytes)
+        run()
+
+    def _windows(self) -> HostArray:
+        """The output's first, middle and last bytes, with some of each guard band."""
+        span = self._problem.target.span
+        start, length = self._origins[-1] + span.start - 256, len(span) + 512
+        windows = np.empty((3, min(length, _WINDOW_BYTES)), np.uint8)
+        slack = length - windows.shape[1]
+        for offset, window in zip((0, slack // 32 * 16, slack), windows, strict=True):
+            self._queue.download(self._memory[-1].address + (start + offset), window)
+        return windows
 
     def _stored(self, layout: Layout) -> HostArray:
         return layout.view(self._host[layout.slot], self._origins[layout.slot])

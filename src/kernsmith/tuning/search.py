@@ -1,149 +1,164 @@
-"""A budgeted local search: change a few parameters of the best config so far, and keep what is faster."""
+"""Which config to try next. The same search serves live devices and recorded spaces."""
 
-import math
-import os
-import random
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
-from time import monotonic
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
 
-from .. import database
-from ..core.errors import ConfigError, DeviceError
-from ..core.limits import Limits
-from ..kernels.family import Config, Problem, Setting
-from ..plans import Schedule, forget_bindings, plan
-from ..runtime import Queue, race
-from .rig import Rig
+import numpy as np
 
-_MARGIN = 0.99
-"""A winner must take less than this share of the default's time. The rest is noise."""
-_FINALISTS = 3
-_PATIENCE = 2000
-"""Draws in a row that are illegal or already tried, after which the space counts as used up."""
+from ..core.dtypes import HostArray
+from ..database.records import unspell
+from .surrogate import Features, Surrogate
+
+Times: TypeAlias = Mapping[str, float | None]
+"""By the configs' spellings. None is a failure."""
+
+_AT_RANDOM = 8
+"""Trials before there is a model, where nothing is known."""
+_OPTIMISM, _OPTIMISM_WITH_PRIORS = 3.5, 2.0
+"""Standard deviations added to a prediction."""
+_EMPHASIS = 1.5
+"""The power of relative speed that is modelled. Slow configs then all look alike, and so do failures."""
+_PRIOR_WEIGHT = 0.3
+_MOST_FITTED, _SHORTLIST, _RESCAN = 256, 2000, 4
 
 
-@dataclass(frozen=True)
-class Trial:
-    config: dict[str, Setting]
-    seconds: float
-    """For one call; infinite if the config failed."""
-    fault: str | None = None
+class Search:
+    """Bayesian optimisation over a pool of candidates, by the upper confidence bound."""
 
+    def __init__(
+        self,
+        pool: Iterable[str],
+        seed: int,
+        *,
+        first: Sequence[str] = (),
+        priors: Sequence[Times] = (),
+        around: Callable[[str], Iterable[str]] | None = None,
+    ) -> None:
+        """`first` are tried first, `priors` are other devices' or shapes' times, `around` grows the pool."""
+        self._configs = list(dict.fromkeys([*first, *pool]))
+        self._numbers = {config: number for number, config in enumerate(self._configs)}
+        self._first, self._around, self._random = list(first), around, np.random.default_rng(seed)
+        parsed = [unspell(config) for config in self._configs]
+        self._features = Features(parsed)
+        self._priors = [
+            _Prior(times, self._features, self._random) for times in priors if any(times.values())
+        ]
+        self._x = self._described(self._configs, self._features(parsed))
+        self._model = Surrogate(np.append(self._features.weights, [_PRIOR_WEIGHT] * bool(self._priors)))
+        self._times: dict[int, float] = {}
+        self._asked: set[int] = set()
+        self._shortlist, self._scanned_at, self._learned_at, self._grown = np.empty(0, int), 0, 0, set[int]()
 
-@dataclass(frozen=True)
-class Tuning:
-    config: dict[str, Setting]
-    """The winner, which later calls use."""
-    seconds: float
-    default_seconds: float
-    """One call with the winner, and with the config that was in use, timed in turns."""
-    trials: tuple[Trial, ...]
-    saved: bool
-    """Whether later processes will use it too, which needs a writable cache folder."""
+    def ask(self) -> str | None:
+        """None once every candidate has been asked for. Several may be out at once."""
+        while self._first:
+            if (number := self._numbers[self._first.pop(0)]) not in self._asked:
+                return self._take(number)
+        self._grow()
+        free = np.setdiff1d(np.arange(len(self._configs)), list(self._asked))
+        if not free.size:
+            return None
+        measured = sum(seconds < np.inf for seconds in self._times.values())
+        if self._priors and measured < 3:  # their favourite, and then two more of the better half
+            ranked = free[np.argsort(-self._x[free, -1], kind="stable")]
+            return self._take(ranked[int(self._random.integers(len(ranked) // 20 + 1)) * bool(self._asked)])
+        if not self._priors and (len(self._times) < _AT_RANDOM or measured < 2):
+            return self._take(self._random.choice(free))
+        return self._take(self._most_promising(free))
 
-    def __repr__(self) -> str:
-        gain = self.default_seconds / self.seconds
-        return f"<Tuning: {gain:.2f}x in {len(self.trials)} trials, {self.config}>"
+    def tell(self, config: str, seconds: float | None) -> None:
+        self._add([config])
+        self._asked.add(self._numbers[config])
+        self._times[self._numbers[config]] = np.inf if seconds is None else seconds
 
+    def _take(self, number: int) -> str:
+        self._asked.add(int(number))
+        return self._configs[number]
 
-def tune(
-    operation: Callable[..., Any],
-    /,
-    *args: Any,
-    budget: float = 30,
-    seed: int = 0,
-    progress: Callable[[Trial], object] | None = None,
-    **kwargs: Any,
-) -> Tuning:
-    """Search about `budget` seconds for the fastest config of `operation(*args, **kwargs)`, and keep it.
-
-    Only the arrays' layouts are used. `config=` gives a starting point, and `progress` hears of each trial.
-    """
-    if not 0 < budget < math.inf:
-        raise ValueError(f"budget must be a positive number of seconds, not {budget}")
-    deadline = monotonic() + budget
-    start = plan(operation, *args, **kwargs)
-    binding, device = start._binding, start.device
-    if (problem := binding.problem) is None:
-        raise ValueError("the result is empty, so there is nothing to tune")
-    scalars = binding.check_scalars(start._scalars)
-    queue = start.host_queue()
-    rig = Rig(
-        problem,
-        binding.layouts,
-        [scalars[0] or 1, *scalars[1:]] if scalars else [],
-        binding.operation.reads_output(scalars),
-        queue,
-    )
-
-    trials: dict[Config, Trial] = {}
-    workers = 1 if device.limits.backend == "opencl" else min(8, os.cpu_count() or 1)
-    generator, batch = random.Random(seed), [binding.config]
-    with ThreadPoolExecutor(workers) as pool:
-        while batch:
-            for config, built in zip(
-                batch, list(pool.map(lambda config: _build(rig, config), batch)), strict=True
-            ):
-                if not trials or monotonic() < deadline:
-                    trials[config] = _try(rig, queue, config, built)
-                    if progress:
-                        progress(trials[config])
-            best = min(trials, key=lambda config: trials[config].seconds)
-            candidates = _neighbours(problem, device.limits, best, trials, generator)
-            batch = list(islice(candidates, workers if monotonic() < deadline else 0))
-
-    sound = sorted(
-        (config for config in trials if not trials[config].fault), key=lambda config: trials[config].seconds
-    )
-    if not sound:
-        raise DeviceError(f"no config gave the right result on {device}: {trials[binding.config].fault}")
-    incumbent = binding.config if binding.config in sound else sound[0]
-    times = race(
-        queue, {config: rig.runner(rig.build(config)) for config in [incumbent, *sound[:_FINALISTS]]}
-    )
-    winner = min(times, key=lambda config: times[config] * (_MARGIN if config == incumbent else 1))
-    saved = database.remember(device.name, device.limits, problem.family, problem.key, winner.settings)
-    forget_bindings()
-    return Tuning(winner.settings, times[winner], times[incumbent], tuple(trials.values()), saved)
-
-
-def _build(rig: Rig, config: Config) -> Schedule | DeviceError:
-    try:
-        return rig.build(config)
-    except DeviceError as error:
-        return error
-
-
-def _try(rig: Rig, queue: Queue, config: Config, built: Schedule | DeviceError) -> Trial:
-    try:
-        if isinstance(built, DeviceError):
-            raise built
-        if fault := rig.fault(built):
-            return Trial(config.settings, math.inf, fault)
-        return Trial(config.settings, race(queue, {config: rig.runner(built)}, rounds=3)[config])
-    except DeviceError as error:
-        return Trial(config.settings, math.inf, str(error))
-
-
-def _neighbours(
-    problem: Problem[Any], limits: Limits, best: Config, tried: Collection[Config], generator: random.Random
-) -> Iterator[Config]:
-    """Legal, untried configs. Some keep only the change, and let the family suit the rest to it."""
-    space = {name: values for name, values in problem.space(limits).items() if len(values) > 1}
-    seen, misses = set(tried), 0
-    while space and misses < _PATIENCE:
-        misses += 1
-        names = generator.sample(sorted(space), min(len(space), generator.choice((1, 1, 2, 2, 3, 4))))
-        changes = {name: generator.choice(space[name]) for name in names}
-        with suppress(ConfigError):
-            config = problem.configure(
-                limits, changes if generator.random() < 0.25 else best.settings | changes
+    def _most_promising(self, free: HostArray) -> int:
+        numbers, y = _fitted(self._times, self._random)
+        x, model = self._x[numbers], self._model
+        slope = self._slope(x, y)
+        y = y - slope * x[:, -1]
+        model.learn(x, y, min(12, 4 * (len(self._times) - self._learned_at)))
+        self._learned_at = len(self._times)
+        model.condition(x, y)
+        if pending := sorted(self._asked - self._times.keys()):  # taken to turn out as predicted
+            model.condition(
+                np.vstack([x, self._x[pending]]), np.append(y, model.predict(self._x[pending])[0])
             )
-            if config not in seen:
-                seen.add(config)
-                misses = 0
-                yield config
+
+        def promise(candidates: HostArray) -> HostArray:
+            mean, deviation = model.predict(self._x[candidates])
+            bound: HostArray = mean + (_OPTIMISM_WITH_PRIORS if self._priors else _OPTIMISM) * deviation
+            return bound + slope * self._x[candidates, -1]
+
+        self._shortlist = np.intersect1d(self._shortlist, free)
+        if not self._shortlist.size or len(self._asked) >= self._scanned_at + _RESCAN:
+            self._shortlist, self._scanned_at = (
+                free[np.argsort(-promise(free))[:_SHORTLIST]],
+                len(self._asked),
+            )
+        return int(self._shortlist[np.argmax(promise(self._shortlist))])
+
+    def _slope(self, x: HostArray, y: HostArray) -> float:
+        """How speed here follows the priors' speed: at first in step, and in time as the trials say."""
+        if not self._priors:
+            return 0.0
+        prior = x[:, -1] - x[:, -1].mean()
+        return max(0.0, float((prior @ (y - y.mean()) + 0.25) / (prior @ prior + 1)))
+
+    def _grow(self) -> None:
+        """Add the neighbours of the best few."""
+        best = sorted(self._times, key=self._times.__getitem__)[:3]
+        if self._around and (fresh := [number for number in best if number not in self._grown]):
+            self._grown.add(fresh[0])
+            self._add(self._around(self._configs[fresh[0]]))
+            self._scanned_at = -_RESCAN
+
+    def _add(self, configs: Iterable[str]) -> None:
+        if new := [config for config in dict.fromkeys(configs) if config not in self._numbers]:
+            self._numbers |= {config: len(self._configs) + i for i, config in enumerate(new)}
+            self._configs += new
+            self._x = np.vstack(
+                [self._x, self._described(new, self._features([unspell(each) for each in new]))]
+            )
+
+    def _described(self, configs: Sequence[str], features: HostArray) -> HostArray:
+        """With priors, one more feature is their mean relative speed, in units of about a deviation."""
+        if not self._priors:
+            return features
+        speeds = np.mean([prior.speeds(configs, features) for prior in self._priors], axis=0)
+        return np.hstack([features, 4 * speeds[:, None].astype(np.float32)])
+
+
+class _Prior:
+    """Another run's relative speeds: as measured where it has them, and as modelled elsewhere."""
+
+    def __init__(self, times: Times, features: Features, random: np.random.Generator) -> None:
+        configs, seconds = list(times), [each or np.inf for each in times.values()]
+        self._known = dict(zip(configs, (min(seconds) / np.array(seconds)) ** _EMPHASIS, strict=True))
+        numbers, y = _fitted(dict(enumerate(seconds)), random)
+        x, self._model = (
+            features([unspell(configs[number]) for number in numbers]),
+            Surrogate(features.weights),
+        )
+        self._model.learn(x, y, 10)
+        self._model.condition(x, y)
+
+    def speeds(self, configs: Sequence[str], features: HostArray) -> HostArray:
+        speeds = np.array([self._known.get(config, np.nan) for config in configs])
+        missing = np.isnan(speeds)
+        mean, deviation = self._model.predict(features[missing])
+        speeds[missing] = np.clip(mean - deviation, 0, 1)
+        return speeds
+
+
+def _fitted(times: Mapping[int, float], random: np.random.Generator) -> tuple[list[int], HostArray]:
+    """The trials to fit a model to, and its targets. Of too many, the best and a sample of the rest."""
+    numbers = sorted(times, key=times.__getitem__)
+    if len(numbers) > _MOST_FITTED:
+        half = _MOST_FITTED // 2
+        numbers = numbers[:half] + random.choice(numbers[half:], half, replace=False).tolist()
+    seconds = np.array([times[number] for number in numbers])
+    return numbers, (seconds[0] / seconds) ** _EMPHASIS

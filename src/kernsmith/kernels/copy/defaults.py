@@ -49,6 +49,8 @@ def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | No
     config = CopyConfig(1, 1, width, 1, size_x, size_y, int(skew))
     while config.shared_bytes(target.dtype) > limits.shared_bytes and width < config.TILE_Y:
         config = replace(config, TILE_Y=config.TILE_Y // 2)
+    if config.shared_bytes(target.dtype) > limits.shared_bytes:
+        return None
     if limits.is_cpu:
         return config
     threads = max(32, config.TILE_X * config.TILE_Y // max(8, 2 * width))

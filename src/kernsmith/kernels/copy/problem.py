@@ -8,14 +8,17 @@ import numpy as np
 
 from ...codegen import Divisor, Size, Step
 from ...core.dtypes import HostArray
+from ...core.errors import ConfigError
 from ...core.integers import ceil_div
-from ...core.layout import Layout, coalesce
-from ...core.limits import Limits
-from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
+from ...core.layout import ALIGNMENT, Layout, coalesce
+from ...core.limits import BOUNDLESS, Limits
+from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from ..views import Grid, View, vector_width
 from . import defaults
 from .config import CopyConfig
 from .kernels import Extent, copy_lines, transpose_tile
+
+_BITS = {"uint16": "float16", "uint32": "float32", "uint64": "float64"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Copy(Problem[CopyConfig]):
     target: Layout
 
     family = "copy"
+    version = 1
 
     @staticmethod
     def of(source: Layout, target: Layout) -> "Copy":
@@ -49,12 +53,25 @@ class Copy(Problem[CopyConfig]):
         return self.source.ndim > 1 and 0 < abs(self.source.strides[-2]) < abs(self.source.strides[-1])
 
     @property
-    def key(self) -> str:
-        form = "transposed" if self.transposes else "lines" if self.source.strides[-1] == 1 else "strided"
+    def key(self) -> Key:
+        """Bits go by the name of the real type of their size. A 1-D array counts as lines of 1024."""
         *lines, extent = self.target.shape
-        types = f"{self.source.dtype} to {self.target.dtype}"
+        form = (
+            "transposed"
+            if self.transposes
+            else "strided"
+            if self.source.strides[-1] != 1
+            else "lines"
+            if lines
+            else "flat"
+        )
+        names = (_BITS.get(each.dtype.name, each.dtype.name) for each in (self.source, self.target))
         alignments = (gcd(each.alignment, *each.byte_strides[:-1]) for each in (self.source, self.target))
-        return f"{types} {form} {bucket(prod(lines))}x{bucket(extent)} aligned {tuple(alignments)}"
+        layout = " ".join([form, *("aligned" if each == ALIGNMENT else "unaligned" for each in alignments)])
+        shape = (prod(lines), extent) if lines else (ceil_div(extent, 1024), min(extent, 1024))
+        if self.transposes:
+            shape = (*self.target.shape[-2:], prod(lines[:-1]))
+        return Key(self.family, " ".join(dict.fromkeys(names)), "", layout, shape)
 
     @property
     def flops(self) -> float:
@@ -98,6 +115,19 @@ class Copy(Problem[CopyConfig]):
             "TILE_Y": tiles,
             "SKEW": FLAG if self.transposes and not limits.is_cpu else (0,),
         }
+
+    def relatives(self) -> Iterator["Copy"]:
+        for shape in ([min(size, 7) for size in self.target.shape], list(map(ragged, self.target.shape))):
+            yield Copy(self.source.cropped(shape), self.target.cropped(shape))
+
+    @classmethod
+    def vet(cls, settings: Settings) -> None:
+        line = Layout.contiguous(np.dtype("u1"), (2, 2))
+        Copy(line.move_last(0), line).configure(BOUNDLESS, settings)
+
+    def welcome(self, tuned: Key, seconds: float | None, limits: Limits) -> None:
+        if self.transposes:
+            raise ConfigError("a transposition has a faster kernel")
 
     def in_place(self, config: CopyConfig) -> bool:
         return self.source.geometry == self.target.geometry

@@ -10,7 +10,7 @@ from ...core.dtypes import DType
 from ...core.integers import ceil_div, ceil_power_of_two, divisors, floor_power_of_two, round_up
 from ...core.limits import Limits
 from . import model
-from .config import MOST_HELD, MOST_UNROLLED, FftConfig
+from .config import LARGEST_PRIME, MOST_HELD, MOST_UNROLLED, FftConfig
 
 _LONGEST = 16384
 """Beyond this, two passes beat one kernel even where it would fit."""
@@ -36,6 +36,12 @@ def config_for(work: Work, limits: Limits, radices: tuple[int, ...] = (), whole:
     """With the given radices if any, and if `whole` without a split."""
     if not (radices or whole) and work.length > _longest(work, limits):
         return FftConfig(SPLIT=splits(work, limits)[0])
+    if (
+        not radices
+        and work.length * work.dtype.itemsize > limits.shared_bytes
+        and work.length <= LARGEST_PRIME
+    ):
+        return FftConfig((work.length,), limits.max_threads, limits.max_threads)  # in registers alone
     if limits.is_cpu:
         return _for_cpu(work, limits, radices)
     return min(rated(work, limits, [radices] if radices else _promising(work, 4)), key=lambda pair: pair[0])[
@@ -85,7 +91,7 @@ def radix_choices(length: int, itemsize: int, movers: bool = True) -> list[tuple
 
 def splits(work: Work, limits: Limits) -> list[tuple[int, ...]]:
     """The most even first. A pass transforms columns, and wants room for several."""
-    largest = max(16, min(2048, limits.shared_bytes // work.dtype.itemsize // 8))
+    largest = max(LARGEST_PRIME, min(2048, limits.shared_bytes // work.dtype.itemsize // 8))
     return sorted(_factorings(work.length, max(2, _fewest(work.length, largest)), largest))[:16]
 
 
@@ -145,7 +151,7 @@ def _longest(work: Work, limits: Limits) -> int:
     """For one kernel. Slices double the room, if the threads' registers can hold the points meanwhile."""
     fitting = limits.shared_bytes // work.dtype.itemsize
     sliced = 0 if limits.is_cpu else min(2 * fitting, min(limits.max_threads, 256) * 16)
-    return min(_LONGEST * 8 // work.dtype.itemsize, max(fitting, sliced))
+    return min(_LONGEST * 8 // work.dtype.itemsize, max(fitting, sliced, LARGEST_PRIME))
 
 
 @lru_cache(maxsize=1024)

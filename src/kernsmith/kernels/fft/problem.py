@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import log2
+from math import gcd, log2, prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from ...codegen import Size, Step
 from ...core.dtypes import HostArray
 from ...core.integers import ceil_div
 from ...core.layout import Layout, coalesce
-from ...core.limits import Limits
+from ...core.limits import BOUNDLESS, Limits
 from ..copy import Copy
-from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
+from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from ..views import Grid, View
 from . import defaults
 from .config import FftConfig
@@ -38,6 +38,7 @@ class Fft(Problem[FftConfig]):
     """In a later pass of a split, point p of the transform at (..., j) is first multiplied by w^(p j)."""
 
     family = "fft"
+    version = 1
 
     @staticmethod
     def of(source: Layout, target: Layout, inverse: bool, scale: float, rotated: bool = False) -> "Fft":
@@ -57,13 +58,17 @@ class Fft(Problem[FftConfig]):
         return defaults.Work(self.length, self.target.size // self.length, self.target.dtype, columns, packed)
 
     @property
-    def key(self) -> str:
-        forms = (
-            f"{each.dtype}:{'columns' if _are_columns(each) else 'rows'}"
-            for each in (self.source, self.target)
+    def key(self) -> Key:
+        both = self.source, self.target
+        forms = " to ".join("columns" if _are_columns(each) else "rows" for each in both)
+        layout = f"length {self.length}, {forms}{', rotated' * self.rotated}"
+        return Key(
+            self.family,
+            " ".join(dict.fromkeys(each.dtype.name for each in both)),
+            "",
+            layout,
+            (self.work.batch,),
         )
-        batch = bucket(min(self.work.batch, (1 << 24) // self.length + 1))  # more only repeats the same
-        return f"{' '.join(forms)} {self.length} batch {batch}{' rotated' * self.rotated}"
 
     @property
     def flops(self) -> float:
@@ -78,10 +83,15 @@ class Fft(Problem[FftConfig]):
         if asked.SPLIT:
             return asked
         if asked.RADICES:
-            FftConfig(asked.RADICES).constrain(
-                self.length, self.target.dtype, replace(limits, shared_bytes=1 << 62)
-            )
-        return defaults.config_for(self.work, limits, asked.RADICES, whole=self.rotated).updated(given)
+            FftConfig(asked.RADICES).constrain(self.length, self.target.dtype, BOUNDLESS)
+        config = defaults.config_for(self.work, limits, asked.RADICES, whole=self.rotated).updated(given)
+        if "LANES" not in given:
+            return replace(config, LANES=gcd(config.LANES, config.ROWS))
+        return (
+            config
+            if "ROWS" in given
+            else replace(config, ROWS=config.LANES if limits.is_cpu else config.ROWS)
+        )
 
     def constrain(self, config: FftConfig, limits: Limits) -> None:
         config.require(not (self.rotated and config.SPLIT), "a pass of a split is not split again")
@@ -100,6 +110,20 @@ class Fft(Problem[FftConfig]):
             "RESIDENTS": (0, 1, 2, 3, 4, 6, 8) if limits.backend == "cuda" else (0,),
             "AHEAD": (0, 1024, 2048, 3072, 4096, 6144) if limits.prefetches and self.work.packed else (0,),
         }
+
+    def relatives(self) -> Iterator["Fft"]:
+        """With enough rows for the error bound, which is for a batch."""
+        *batch, _ = self.target.shape
+        for shape in (
+            [min(size, 37 + 512 // self.length) for size in batch],
+            [min(ragged(size), 4099) for size in batch],
+        ):
+            if not self.rotated and prod(shape) * self.length >= 256:
+                yield replace(
+                    self,
+                    source=self.source.cropped([*shape, self.length]),
+                    target=self.target.cropped([*shape, self.length]),
+                )
 
     def in_place(self, config: FftConfig) -> bool:
         return not config.SPLIT

@@ -1,5 +1,6 @@
 """Untuned configs for GEMM: a few tiles for each class of device, and a model that picks among them."""
 
+from math import gcd, prod
 from typing import NamedTuple
 
 from ...core.dtypes import DType, is_complex
@@ -58,7 +59,7 @@ def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
     if limits.is_cpu:
         return _register_tile(sizes, dtype, limits)
     tiles = (_HOPPER if limits.is_hopper else _OTHER_GPUS)[dtype.itemsize]
-    configs = [(_staged(tile, dtype), tile.speed) for tile in tiles]
+    configs = [(arranged(tile, dtype), tile.speed) for tile in tiles]
     fitting = [
         (config, speed)
         for config, speed in configs
@@ -68,6 +69,28 @@ def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
     if not fitting:
         return GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
     return min(fitting, key=lambda pair: _duration(sizes, pair[0], limits) / pair[1])[0]
+
+
+def carries_over(config: GemmConfig, tuned: Sizes, sizes: Sizes, limits: Limits) -> bool:
+    """Whether a tile that won at one shape should do well at another.
+
+    It must waste no more there, and must not have won for being small where a larger one now fits.
+    """
+
+    def efficiency(each: Sizes) -> float:
+        return prod(each) / _duration(each, config, limits)
+
+    cramped = any(
+        theirs < 1024 and ours > 2 * theirs for ours, theirs in zip(sizes[:3], tuned[:3], strict=True)
+    )
+    starved = _tiles(tuned, config) < limits.compute_units and _tiles(sizes, config) > 4 * _tiles(
+        tuned, config
+    )
+    return (
+        efficiency(sizes) >= 0.9 * efficiency(tuned)
+        and not cramped
+        and not (starved and min(tuned[:2]) < 1024)
+    )
 
 
 def split_for(sizes: Sizes, config: GemmConfig, limits: Limits) -> int:
@@ -100,18 +123,19 @@ def _duration(sizes: Sizes, config: GemmConfig, limits: Limits) -> float:
     return config.MWG * config.NWG * depth * max(groups, (groups * _BUSY_THREADS / config.threads) ** 0.5)
 
 
-def _staged(tile: Tile, dtype: DType) -> GemmConfig:
+def arranged(tile: Tile, dtype: DType) -> GemmConfig:
+    """Both operands staged, with the widest vectors that give every thread something to load."""
     threads, widest = tile.threads_m * tile.threads_n, ALIGNMENT // dtype.itemsize
 
     def arrange(extent: int, computing: int) -> tuple[int, int]:
-        width = min(widest, extent // computing, extent * tile.depth // threads)
-        return min(threads, extent // width), width
+        width = floor_power_of_two(min(widest, extent // computing, extent * tile.depth // threads))
+        return max(1, min(threads, extent // width)), width
 
     (loaders_m, width_m), (loaders_n, width_n) = (
         arrange(tile.m, tile.threads_m),
         arrange(tile.n, tile.threads_n),
     )
-    shape = tile.m, tile.n, tile.depth, tile.depth, tile.threads_m, tile.threads_n
+    shape = tile.m, tile.n, tile.depth, gcd(tile.depth, 16), tile.threads_m, tile.threads_n
     return GemmConfig(*shape, loaders_m, loaders_n, width_m, width_n, STRM=1, STRN=1, SA=1, SB=1)
 
 

@@ -6,7 +6,21 @@ from functools import partial
 from math import gcd
 from typing import Literal, TypeAlias
 
-from ...codegen import Index, Kernel, Memory, Number, Size, cast, fma, least, nonzero, pack, unpack
+from ...codegen import (
+    Complex,
+    Index,
+    Kernel,
+    Memory,
+    Number,
+    Size,
+    cast,
+    fma,
+    least,
+    nonzero,
+    pack,
+    select,
+    unpack,
+)
 from ...core.dtypes import DType, at_precision
 from ..views import View
 from .config import Share, Side
@@ -144,6 +158,14 @@ class Output:
             old = k.only_if(nonzero(self.beta), lambda: [cast(n, dtype) for n in pointer.load(index, count)])
         lanes, results = min(count, k.limits.lanes(dtype)), []
         for i in range(0, count, lanes):
-            kept = fma(self.beta, pack(old[i : i + lanes]), 0.0) if old else 0.0
-            results += unpack(fma(self.alpha, pack(sums[i : i + lanes]), kept), lanes)
+            kept = _scaled(self.beta, pack(old[i : i + lanes]), 0.0) if old else 0.0
+            results += unpack(_scaled(self.alpha, pack(sums[i : i + lanes]), kept), lanes)
         pointer.store(index, results)
+
+
+def _scaled(scalar: Number, number: Number, addend: Number) -> Number:
+    """scalar * number + addend. A zero imaginary part is not multiplied, which would turn an Inf into NaN."""
+    if not isinstance(scalar, Complex):
+        return fma(scalar, number, addend)
+    turned = select(nonzero(scalar.imag), Complex.of(number) * 1j)
+    return fma(scalar.imag, turned, fma(scalar.real, number, addend))

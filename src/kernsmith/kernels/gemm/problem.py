@@ -6,12 +6,13 @@ from math import gcd, prod
 from typing import Any
 
 from ...codegen import Divisor, Number, Scalar, Size, Step
-from ...core.dtypes import DType, HostArray, arithmetic, at_precision, is_complex, promote
+from ...core.dtypes import DType, HostArray, arithmetic, at_precision, float32, is_complex, promote
+from ...core.errors import ConfigError
 from ...core.integers import ceil_div, round_up
 from ...core.layout import ALIGNMENT, Layout, coalesce
-from ...core.limits import Limits
+from ...core.limits import BOUNDLESS, Limits
 from ..copy import Copy
-from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Problem, Setting, Settings, bucket
+from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from ..views import Grid, View, vector_width
 from . import defaults
 from .config import GemmConfig, Side
@@ -21,6 +22,9 @@ from .reference import judge_product
 
 _CLBLAST_FIXED = {"GEMMK": 0, "KREG": 1}
 """CLBlast's results name these too. With these values they describe this kernel."""
+_SHAPE = ("MWG", "NWG", "KWG", "MDIMC", "NDIMC")
+"""The parameters from which good values of the rest follow."""
+_FOR_ONE_SHAPE = ("SPLIT", "PACKA", "PACKB")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Gemm(Problem[GemmConfig]):
     """Whether the call's scalars are alpha and beta. Without, they are 1 and 0."""
 
     family = "gemm"
+    version = 1
 
     @staticmethod
     def of(left: Layout, right: Layout, target: Layout, scaled: bool = False) -> "Gemm":
@@ -64,13 +69,26 @@ class Gemm(Problem[GemmConfig]):
         return arithmetic(promote(self.a.dtype, self.b.dtype, self.target.dtype))
 
     @property
-    def key(self) -> str:
+    def key(self) -> Key:
         operands = (self.a, self.b, self.target)
-        forms = " ".join(f"{each.dtype}:{'deep' if _is_deep(each) else 'across'}" for each in operands)
-        ragged = any(size % 4 for size in self.sizes[:3]) or any(
+        types = [each.dtype.name for each in operands]
+        uneven = any(size % 4 for size in self.sizes[:3]) or any(
             each.alignment < ALIGNMENT for each in operands
         )
-        return f"{forms} {'x'.join(str(bucket(size)) for size in self.sizes)}{' ragged' * ragged}"
+        layout = (
+            " ".join("deep" if _is_deep(each) else "across" for each in operands[:2]) + " ragged" * uneven
+        )
+        return Key(
+            self.family,
+            types[0] if len(set(types)) == 1 else " ".join(types),
+            "highest",
+            layout,
+            tuple(self.sizes),
+        )
+
+    @property
+    def scalar_count(self) -> int:
+        return 2 * self.scaled
 
     @property
     def flops(self) -> float:
@@ -85,8 +103,20 @@ class Gemm(Problem[GemmConfig]):
         return self.a.dtype.itemsize, self.b.dtype.itemsize
 
     def propose(self, limits: Limits, given: Settings) -> GemmConfig:
+        if given.get("GEMMK", 0) != 0:
+            raise ConfigError("GEMMK=1 is CLBlast's second kernel, which kernsmith does not have")
         given = {name: value for name, value in given.items() if _CLBLAST_FIXED.get(name) != value}
         config = defaults.tile_for(self.sizes, self.precision, limits).updated(given)
+        if given.keys() & _SHAPE:
+            config.require_within(range(1, 1025), *_SHAPE)
+            if limits.is_cpu and config.threads == 1:
+                config = replace(config, VWM=gcd(config.MWG, limits.lanes(self.precision)))
+            else:
+                config = defaults.arranged(
+                    defaults.Tile(config.MWG, config.NWG, config.KWG, config.MDIMC, config.NDIMC, 1),
+                    self.precision,
+                )
+        config = config.updated({"SA": 1, "SB": 1} if given.get("DOUBLE") else {}).updated(given)
         plain = replace(config, DOUBLE=0)
         plain.constrain(self._itemsizes, limits)
         staged = config.SA and config.SB and 2 * plain.shared_bytes(self._itemsizes) <= limits.shared_bytes
@@ -102,20 +132,21 @@ class Gemm(Problem[GemmConfig]):
         config.constrain(self._itemsizes, limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
-        tiles = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96) if limits.is_cpu else (16, 32, 64, 128, 256)
-        threads = (1,) if limits.is_cpu else (4, 8, 16, 32)
+        tiles = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96) if limits.is_cpu else (8, 16, 32, 64, 128, 256)
+        threads = (1,) if limits.is_cpu else (2, 4, 8, 16, 32)
         widths = VECTOR_WIDTHS if limits.is_cpu else VECTOR_WIDTHS[:-1]
         staging = (0,) if limits.is_cpu else FLAG
         return {
             **dict.fromkeys(("MWG", "NWG"), tiles),
             "KWG": (8, 16, 32),
             "KWI": (1, 2, 4, 8, 16),
-            **dict.fromkeys(("MDIMC", "NDIMC", "MDIMA", "NDIMB"), threads),
+            **dict.fromkeys(("MDIMC", "NDIMC"), threads),
+            **dict.fromkeys(("MDIMA", "NDIMB"), threads if limits.is_cpu else (*threads, 64)),
             **dict.fromkeys(("VWM", "VWN"), widths),
             **dict.fromkeys(("STRM", "STRN", "SA", "SB", "DOUBLE"), staging),
             "SPLIT": [
                 split
-                for split in (1, 2, 3, 4, 8, 16, 32, 64, 128, 256)
+                for split in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
                 if 32 * (split - 1) < self.sizes.k + 1
             ],
             **dict.fromkeys(("PACKA", "PACKB"), FLAG),
@@ -175,6 +206,38 @@ class Gemm(Problem[GemmConfig]):
                 Size("parts", parts),
             )
             yield Step(add_parts, arguments, ceil_div(self.target.size, threads), threads)
+
+    def relatives(self) -> Iterator["Gemm"]:
+        sizes = (*self.target.shape, self.sizes.k)
+        for *batch, n, m, k in ([*[2] * (len(sizes) - 3), 7, 11, 15], list(map(ragged, sizes))):
+            a, b = self.a.cropped([*batch, k, m]), self.b.cropped([*batch, k, n])
+            yield Gemm(a, b, self.target.cropped([*batch, n, m]), scaled=True)
+
+    @classmethod
+    def vet(cls, settings: Settings) -> None:
+        matrix = Layout.contiguous(float32, (2, 2))
+        Gemm(matrix, matrix, matrix, False).configure(BOUNDLESS, settings)
+
+    def welcome(self, tuned: Key, seconds: float | None, limits: Limits) -> None:
+        # The register tile does about one vector FMA a cycle on each core. CLBlast's kernel reaches a tenth.
+        expected = (
+            2e9
+            * limits.compute_units
+            * limits.lanes(self.precision)
+            / (4 if is_complex(self.precision) else 1)
+        )
+        if limits.is_cpu and (seconds is None or prod(tuned.shape) / seconds < expected):
+            raise ConfigError("on a CPU, kernsmith's register tile is faster")
+
+    def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> GemmConfig:
+        if tuned.bucketed.shape == self.key.bucketed.shape:
+            return self.configure(limits, settings)
+        config = self.configure(
+            limits, {name: value for name, value in settings.items() if name not in _FOR_ONE_SHAPE}
+        )
+        if not defaults.carries_over(config, defaults.Sizes(*tuned.shape), self.sizes, limits):
+            raise ConfigError("its tile does not suit this shape")
+        return config
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         alpha, beta = scalars or (1, 0)

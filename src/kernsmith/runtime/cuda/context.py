@@ -21,6 +21,11 @@ _MOST_RETIRED = 1024
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
+def binary_of(source: Source, architecture: str) -> bytes:
+    """The bytes of shared memory that a launch must ask for, and then the cubin."""
+    return source.shared_bytes.to_bytes(4) + compile_cubin(source.text, architecture).cubin
+
+
 class CudaContext(Context):
     def __init__(self, device: Device, ordinal: int) -> None:
         super().__init__(device)
@@ -110,7 +115,7 @@ class CudaContext(Context):
             check(cu.cuMemPoolTrimTo(self._pool, 0))
 
     def _compile(self, step: Step, source: Source) -> tuple[Program, bytes]:
-        binary = source.shared_bytes.to_bytes(4) + compile_cubin(source.text, self.device.architecture).cubin
+        binary = binary_of(source, self.device.architecture)
         return self._load(step, binary), binary
 
     def _load(self, step: Step, binary: bytes) -> Program:

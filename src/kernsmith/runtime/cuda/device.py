@@ -5,10 +5,12 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
+from ...codegen import Step
+from ...core import cache
 from ...core.limits import Limits
 from ..base import Device
 from ..selection import find_device
-from .context import CudaContext
+from .context import CudaContext, binary_of
 from .driver import check
 from .queue import CudaQueue
 
@@ -18,7 +20,16 @@ class CudaDevice(Device):
     ordinal: int
 
     def _open(self) -> CudaQueue:
+        check(cu.cuInit(0))  # this may be a copy in another process
         return CudaQueue(CudaContext(self, self.ordinal), 0)
+
+    def compile_ahead(self, step: Step) -> None:
+        """NVRTC needs no context."""
+        if not cache.read(key := self.cache_key(step)):
+            cache.write(key, binary_of(step.source(self.limits), self.architecture))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "queue"}
 
 
 def discover() -> list[CudaDevice]:

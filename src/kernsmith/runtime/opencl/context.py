@@ -10,7 +10,7 @@ from weakref import WeakSet
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ...core.errors import DeviceError
-from ..base import Allocation, Context, Device, Launch
+from ..base import Allocation, Context, Device, Launch, refuse_forked
 from .api import cl, reporting
 from .memory import Address, BufferAllocation
 
@@ -72,6 +72,7 @@ class OpenCLContext(Context):
         shape = (step.groups * step.threads,), (step.threads,)
 
         def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
+            refuse_forked()
             arguments: list[Any] = []
             for slot, offset in places:
                 arguments += addresses[slot].buffer, struct.pack("q", addresses[slot].offset + offset)

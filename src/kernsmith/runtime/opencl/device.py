@@ -1,11 +1,12 @@
 """OpenCL devices."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.limits import Limits
 from ..base import Device, Queue
+from ..selection import find_device
 from .api import cl, reporting
 
 _VENDORS = {"nvidia": "NVIDIA", "intel": "Intel", "amd": "AMD", "advanced micro": "AMD", "apple": "Apple"}
@@ -21,6 +22,13 @@ class OpenCLDevice(Device):
         with reporting():
             context = cl.Context([self.handle])  # on Intel's runtime a queue does not keep its context alive
             return wrap_queue(cl.CommandQueue(context), self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _found_again, (self.id, self.name, self.limits)
+
+
+def _found_again(identifier: str, name: str, limits: Limits) -> Device:
+    return replace(find_device(identifier), name=name, limits=limits)
 
 
 def discover() -> list[OpenCLDevice]:
@@ -50,6 +58,8 @@ def describe(handle: Any, identifier: str) -> OpenCLDevice:
     if "cl_nv_device_attribute_query" in extensions:
         architecture = f"sm_{handle.compute_capability_major_nv}{handle.compute_capability_minor_nv}"
         shared_bytes -= 16  # NVIDIA's compiler takes a few bytes for itself
+    elif "Adreno" in handle.opencl_c_version:  # the name is the same for all of them
+        architecture = handle.opencl_c_version.split(" ", 3)[-1]
     elif "cl_amd_device_attribute_query" in extensions and kind == "gpu":
         architecture, name = name.split(":")[0], handle.board_name_amd.strip() or name
     threads = min(handle.max_work_group_size, handle.max_work_item_sizes[0])

@@ -1,0 +1,61 @@
+"""The tables of winners in CLBlast's C++ headers. They are nested braces, and hold no timings."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..records import Section, Trial
+from .clblast import identity_of
+from .common import Reading, UnknownFormatError, clblast_key, config_of
+
+_PRECISIONS = {"Half": 16, "Single": 32, "Double": 64, "ComplexSingle": 3232, "ComplexDouble": 6464}
+_ENTRY = re.compile(r'\{\s*"\w+"\s*,\s*Precision::k(?:Half|Single|Double|Complex)')
+_TOKEN = re.compile(r'//[^\n]*|"([^"\n]*)"|([{}])|([\w:]+)')
+_WRAPPERS = ("Name", "Params")
+
+
+def read_tables(text: str, reading: Reading) -> None:
+    starts = [found.start() for found in _ENTRY.finditer(text)]
+    if not starts:
+        raise UnknownFormatError
+    for start in starts:
+        family, precision, *names, groups = _braces(text, start)
+        family = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", family).lower()
+        key = clblast_key(family, _PRECISIONS[precision.removeprefix("Precision::k")], [0, 0, 0])
+        for kind, vendor, rows in groups:
+            for architecture, name, values in _rows(rows):
+                device = identity_of(name, vendor, kind.removeprefix("kDeviceType"), architecture)
+                pairs = zip(names[0], values, strict=False) if names else values
+                reading.sections.append(section := Section(device, key, "clblast-table"))
+                section.add(config_of(section, {name: int(value) for name, value in pairs}), Trial(None))
+
+
+def _rows(rows: list[Any]) -> Iterator[tuple[str, str, list[Any]]]:
+    """Older tables list devices, and newer ones architectures that list devices."""
+    for label, content in rows:
+        if content and isinstance(content[0], list) and isinstance(content[0][1], list):
+            for name, values in content:
+                yield (
+                    label,
+                    name[0] if isinstance(name, list) else name.replace("kDeviceNameDefault", "default"),
+                    values,
+                )
+        else:
+            yield "", label, content
+
+
+def _braces(text: str, start: int) -> list[Any]:
+    """The list that opens at `start`, as nested lists of strings."""
+    stack: list[list[Any]] = [[]]
+    for found in _TOKEN.finditer(text, start):
+        quoted, brace, word = found.groups()
+        if brace == "{":
+            stack.append([])
+        elif brace:
+            closed = stack.pop()
+            if len(stack) == 1:
+                return closed
+            stack[-1].append(closed)
+        elif quoted is not None or (word and word not in _WRAPPERS):
+            stack[-1].append(word or quoted)
+    raise ValueError(f"the table on line {text.count(chr(10), 0, start) + 1} is never closed")

@@ -1,0 +1,71 @@
+"""What the readers share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...kernels.family import Key
+from ..records import Section, Trial, spell
+
+PRECISIONS = {16: "float16", 32: "float32", 64: "float64", 3232: "complex64", 6464: "complex128"}
+SHARED = {"xgemm": "gemm", "copy": "copy"}
+"""CLBlast's families whose parameters are kernsmith's."""
+IMPLIED = {"GEMMK": 0, "KREG": 1}
+"""Newer Xgemm results spell these out, and older ones mean them."""
+
+
+class UnknownFormatError(ValueError):
+    pass
+
+
+@dataclass
+class Reading:
+    """One file's contents."""
+
+    name: str
+    sections: list[Section] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+    """Single records, each with its cause."""
+    error: str | None = None
+    """Why none of it could be read."""
+    skipped: bool = False
+    """It lay in a folder or archive, and is no tuning file."""
+
+    def add_timed(self, section: Section, parameters: Any, milliseconds: Any) -> None:
+        config = config_of(section, parameters)
+        least = -1 if section.key.family == "clblast:gemm_routine" else 0  # whose times are penalties
+        try:
+            seconds = float(milliseconds) / 1000
+        except (TypeError, ValueError):
+            seconds = math.nan
+        if max(least, -1e-300) < seconds < math.inf:
+            section.add(config, Trial(seconds))
+        else:
+            settings = " ".join(f"{name}={value}" for name, value in parameters.items())
+            self.refused.append(f"the record {settings} has the time {milliseconds}")
+
+
+def clblast_key(family: str, precision: Any, sizes: Sequence[int | None]) -> Key:
+    """With m, n and k where they are known. CLBlast tunes at 1024 unless told otherwise."""
+    if int(precision) not in PRECISIONS:
+        raise ValueError(f"the precision {precision} is unknown")
+    m, n, k = (size or 1024 for size in sizes)
+    shape = {"xgemm": (m, n, k, 1), "copy": (n, m)}.get(family) or tuple(filter(None, sizes))
+    if min(shape, default=1) < 1:
+        raise ValueError(f"the sizes {shape} are not positive")
+    return Key(SHARED.get(family, f"clblast:{family}"), PRECISIONS[int(precision)], "", "", shape)
+
+
+def config_of(section: Section, parameters: Mapping[str, Any]) -> str:
+    """Without what only repeats the section's key or says nothing, so that all versions' configs compare."""
+    dropped = {"PRECISION"} if section.key.dtype else set()
+    if section.key.family == "gemm" and all(
+        parameters.get(name, value) == value for name, value in IMPLIED.items()
+    ):
+        dropped |= IMPLIED.keys()
+    if not section.trials:
+        section.details["constants"] = {
+            name: parameters[name] for name in sorted(dropped & parameters.keys())
+        }
+    return spell({name: value for name, value in parameters.items() if name not in dropped})

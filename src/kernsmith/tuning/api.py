@@ -1,0 +1,38 @@
+"""ks.tune."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..database import Store
+from ..kernels.family import Settings
+from ..plans import forget_bindings, plan
+from .errands import Job
+from .session import Attempt, Options, Session, Tuning
+from .station import Station
+
+
+def tune(
+    operation: Callable[..., Any],
+    /,
+    *args: Any,
+    budget: float = 30,
+    seed: int = 0,
+    exhaustive: bool = False,
+    config: Settings | None = None,
+    progress: Callable[[Attempt, float], object] | None = None,
+    **kwargs: Any,
+) -> Tuning:
+    """Search about `budget` seconds for the fastest config of `operation(*args, **kwargs)`, and store it.
+
+    Only the arrays' layouts are used. `config` holds some parameters fixed. `progress` is called with each
+    trial and the best time so far.
+    """
+    options = Options(budget, seed, exhaustive, config, progress)
+    planned = plan(operation, *args, config=config, **kwargs)
+    if (problem := planned._binding.problem) is None:
+        raise ValueError("the result is empty, so there is nothing to tune")
+    job = Job.of(problem, planned._binding.operation.reads_output(planned._scalars))
+    with Store(writable=True) as store, Station(planned.device) as station:
+        tuning = Session(job, station, store, options).run()
+    forget_bindings()
+    return tuning

@@ -1,0 +1,81 @@
+"""A problem's legal configs, spelled as the database spells them."""
+
+import random
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import prod
+from time import monotonic
+from typing import Any
+
+from ..core.errors import ConfigError
+from ..core.limits import Limits
+from ..database.records import spell, unspell
+from ..kernels.family import Problem, Settings
+
+_MOST_DRAWS = 6000
+
+
+class Space:
+    """With the `fixed` parameters held to their values."""
+
+    def __init__(self, problem: Problem[Any], limits: Limits, fixed: Settings, seed: int) -> None:
+        self._problem, self._limits, self._random = problem, limits, random.Random(seed)
+        settings = problem.configure(limits, fixed).settings
+        self._fixed = {name.upper(): settings[name.upper()] for name in fixed if name.upper() in settings}
+        self._values = {name: each for name, each in problem.space(limits).items() if name not in self._fixed}
+
+    def legal(self, settings: Mapping[str, Any]) -> str | None:
+        """The whole config that some settings lead to. The family suits the others to them."""
+        try:
+            return spell(self._problem.configure(self._limits, {**settings, **self._fixed}).settings)
+        except ConfigError:
+            return None
+
+    def every(self, deadline: float) -> Iterator[str]:
+        for values in product(*self._values.values()):
+            if monotonic() > deadline:
+                return
+            if config := self.legal(dict(zip(self._values, values, strict=True))):
+                yield config
+
+    def sample(self, deadline: float) -> list[str]:
+        """All of a small space. Of a large one, draws that set only some parameters, so most are sensible."""
+        if prod(map(len, self._values.values())) <= _MOST_DRAWS // 4:
+            return list(self.every(float("inf")))
+        found = []
+        for draw in range(_MOST_DRAWS):
+            if draw > 200 and monotonic() > deadline:
+                break
+            share = self._random.uniform(0.15, 0.7)
+            found.append(
+                self.legal(
+                    {
+                        name: self._random.choice(each)
+                        for name, each in self._values.items()
+                        if self._random.random() < share
+                    }
+                )
+            )
+        return list(filter(None, found))
+
+    def around(self, config: str) -> list[str]:
+        """Every change of one parameter, and some of two or three, with all or some of the rest kept."""
+        settings, draw = unspell(config), self._random
+        changes = [
+            {name: value}
+            for name, each in self._values.items()
+            for value in draw.sample(list(each), min(len(each), 24))
+        ]
+        changes += [
+            dict(pair for change in draw.choices(changes, k=draw.choice((2, 3))) for pair in change.items())
+            for _ in changes * 2
+        ]
+        found = [self.legal(settings | change) for change in changes]
+        for change, whole in zip(changes, found.copy(), strict=True):
+            if whole is None:
+                found.append(
+                    self.legal(
+                        {name: value for name, value in settings.items() if draw.random() < 0.6} | change
+                    )
+                )
+        return list(filter(None, found))
