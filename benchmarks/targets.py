@@ -15,9 +15,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
@@ -103,48 +103,31 @@ def copy(bench):
         report(f"{result.problem}: share of the ceiling", result.speed / result.ceiling, *targets)
 
 
-def host_microseconds(call):
+def host_microseconds(statement, names):
     """Bursts are short, so that the queue never fills and the host never waits."""
-    times = []
-    for _ in range(31):
-        ks.synchronize()
-        start = perf_counter()
-        for _ in range(200):
-            call()
-        times.append((perf_counter() - start) / 200 * 1e6)
-    return statistics.median(times)
+    timer = timeit.Timer(statement, "ks.synchronize()", globals=names | {"ks": ks})
+    return statistics.median(timer.repeat(31, 200)) / 200 * 1e6
 
 
 def host(bench):
     import cupy
     import torch
 
-    def time_library(name, put, library):
+    for name, put, library in (
+        ("ks.Array", ks.asarray, None),
+        ("CuPy", cupy.array, cupy),
+        ("PyTorch", partial(torch.tensor, device="cuda"), torch),
+    ):
         x, y = (put(np.ones((4, 16), "complex64")) for _ in "xy")
         a, b, c = (put(np.ones((16, 16), "float32")) for _ in "abc")
-        transform, product = ks.plan(ks.fft.fft, x), ks.plan(ks.matmul, a, b)
-        report(
-            f"{name}, plan with out=, FFT: us",
-            host_microseconds(lambda: transform(x, out=y)),
-            7,
-            5,
-            less=True,
-        )
-        report(
-            f"{name}, plan with out=, matmul: us",
-            host_microseconds(lambda: product(a, b, out=c)),
-            7,
-            5,
-            less=True,
-        )
-        report(f"{name}, plan with a new result, FFT: us", host_microseconds(lambda: transform(x)))
-        for operation, call in (("FFT", lambda xp: xp.fft.fft(x)), ("matmul", lambda xp: xp.matmul(a, b))):
-            bounds = (host_microseconds(partial(call, library)), 7) if library else ()
-            report(f"{name}, plain {operation}: us", host_microseconds(partial(call, ks)), *bounds, less=True)
-
-    time_library("ks.Array", ks.asarray, None)
-    time_library("CuPy", cupy.array, cupy)
-    time_library("PyTorch", partial(torch.tensor, device="cuda"), torch)
+        names = {"x": x, "y": y, "a": a, "b": b, "c": c, "library": library}
+        names |= {"fft_plan": ks.plan(ks.fft.fft, x), "matmul_plan": ks.plan(ks.matmul, a, b)}
+        for call in ("fft_plan(x, out=y)", "matmul_plan(a, b, out=c)"):
+            report(f"{name}, {call}: us", host_microseconds(call, names), 7, 5, less=True)
+        report(f"{name}, fft_plan(x): us", host_microseconds("fft_plan(x)", names))
+        for call in ("fft.fft(x)", "matmul(a, b)"):
+            bounds = (host_microseconds(f"library.{call}", names), 7) if library else ()
+            report(f"{name}, ks.{call}: us", host_microseconds(f"ks.{call}", names), *bounds, less=True)
 
 
 FIRST_CALL = """

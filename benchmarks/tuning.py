@@ -4,7 +4,7 @@
     python benchmarks/tuning.py untuned [SEED]    defaults against tuned configs, on shapes drawn anew
     python benchmarks/tuning.py replay FOLDER     evaluations to 95% on a folder of Kernel Tuner caches
     python benchmarks/tuning.py database FOLDER   importing a folder, and a look-up among a million trials
-    python benchmarks/tuning.py standard FILE     tune the problems behind the shipped defaults, and export them
+    python benchmarks/tuning.py standard FILE     tune and export the shipped defaults' problems
 
 Every run starts from an empty database and an empty kernel cache.
 """
@@ -70,11 +70,21 @@ def converge():
     with ks.device(stranger):
         a, history = ks.empty((4096, 4096), "float32"), []
         start = perf_counter()
-        tuning = ks.tune(ks.matmul, a, a, budget=20, progress=lambda _, best: history.append((perf_counter() - start, best)))
+        tuning = ks.tune(
+            ks.matmul,
+            a,
+            a,
+            budget=20,
+            progress=lambda _, best: history.append((perf_counter() - start, best)),
+        )
     flops, best = spec.posed()[0].flops / 1e12, min(known, tuning.seconds)
     report("global default: TFLOP/s", flops / tuning.default_seconds)
     report("best known: TFLOP/s", flops / best)
-    report(f"after {len(history)} trials and {perf_counter() - start:.1f} s: TFLOP/s", flops / tuning.seconds, 0.95 * flops / best)
+    report(
+        f"after {len(history)} trials and {perf_counter() - start:.1f} s: TFLOP/s",
+        flops / tuning.seconds,
+        0.95 * flops / best,
+    )
     reached = next((seconds for seconds, time in history if time <= best / 0.95), float("inf"))
     report("time to 95% of the best known: s", reached, 40, 15, less=True)
 
@@ -85,9 +95,15 @@ def untuned(seed="0", seconds="8"):
     def size(low, high):
         return round(2 ** draw.uniform(low, high))
 
-    texts = [f"matmul {size(7, 12.5)}x{size(7, 12.5)}x{size(7, 12.5)} {dtype}" for dtype in ["float32"] * 4 + ["float64"]]
+    texts = [
+        f"matmul {size(7, 12.5)}x{size(7, 12.5)}x{size(7, 12.5)} {dtype}"
+        for dtype in ["float32"] * 4 + ["float64"]
+    ]
     texts += ["matmul " + "x".join(str(size(4, 9.5) * 8) for _ in "mnk") for _ in range(3)]
-    texts += [f"transpose {size(10, 13.5)}x{size(10, 13.5)}", f"fft {size(12, 14)}x{draw.choice((840, 1155, 2730, 3500))}"]
+    texts += [
+        f"transpose {size(10, 13.5)}x{size(10, 13.5)}",
+        f"fft {size(12, 14)}x{draw.choice((840, 1155, 2730, 3500))}",
+    ]
     shares = []
     for spec, tuning in tune_each(map(parse, texts), float(seconds)):
         shares.append(tuning.seconds / tuning.default_seconds)
@@ -125,17 +141,37 @@ def database(folder):
     start = perf_counter()
     subprocess.run([sys.executable, "-m", "kernsmith", "db", "import", folder], check=True)
     report("import: s", perf_counter() - start, 20, less=True)
-    report("import: peak memory, GB", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6, 1, less=True)
+    report(
+        "import: peak memory, GB", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6, 1, less=True
+    )
 
     target, draw = Target.of(current_queue().context.device), random.Random(0)
     problem = parse(STANDARD[0]).posed()[0]
     winner = spell(problem.configure(target.limits).settings)
     with Store(writable=True) as store, store.transaction():
         for number in range(2000):  # 40 shapes on each of 50 devices
-            device = target.identity if number % 50 == 0 else Identity.of(f"GPU {number % 50}", "AMD", "gpu", "gfx1100")
+            device = (
+                target.identity
+                if number % 50 == 0
+                else Identity.of(f"GPU {number % 50}", "AMD", "gpu", "gfx1100")
+            )
             key = problem.key._replace(shape=(*(draw.randint(64, 8192) for _ in "mnk"), 1))
-            trials = {winner.replace('"BAND":', f'"BAND":{band}'): Trial(1 + draw.random()) for band in range(1, 500)}
-            store.merge(Section(device, key, MEASURED, target.driver, problem.version, choice=winner, seconds=1, trials=trials | {winner: Trial(1)}))
+            trials = {
+                winner.replace('"BAND":', f'"BAND":{band}'): Trial(1 + draw.random())
+                for band in range(1, 500)
+            }
+            store.merge(
+                Section(
+                    device,
+                    key,
+                    MEASURED,
+                    target.driver,
+                    problem.version,
+                    choice=winner,
+                    seconds=1,
+                    trials=trials | {winner: Trial(1)},
+                )
+            )
         levels.refresh(store)
         count = sum(total for total, _ in store.counts().values())
     start = perf_counter()

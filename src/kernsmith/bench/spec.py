@@ -103,7 +103,8 @@ class Spec:
         """The problem, and the result's layout. This needs no device, and is where a bad spec is refused."""
         inputs = [Layout.contiguous(self.dtype, shape, slot) for slot, shape in enumerate(self.input_shapes)]
         operation, options, _, scalars = self.function.describe(*inputs, **self.arguments)  # type: ignore[attr-defined]
-        result = Layout.contiguous(*operation.result(*inputs, *options), slot=len(inputs))
+        dtype, shape = operation.result(*inputs, *options)
+        result = Layout.contiguous(dtype, shape, len(inputs))
         operation.check_scalars(scalars, result.dtype, has_output=True)
         return operation.pose(*inputs, result, *options), result
 

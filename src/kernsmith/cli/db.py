@@ -40,7 +40,7 @@ def import_(
 ) -> None:
     """Add the results of CLBlast, Kernel Tuner or another kernsmith."""
     with session(context, debug):
-        report, rows, bad = Report(as_json, as_csv), [], 0
+        report, rows, bad = Report(as_json, as_csv), list[dict[str, Any]](), 0
         readings = [reading for path in files for reading in read_path(path)]
         for reading in readings:
             if reading.error:
@@ -78,7 +78,8 @@ def import_(
                 name: sum(row[name] for row in rows) for name in ("records", "new", "not_runnable", "refused")
             }
             console.print(
-                f"{len(rows)} files, {total['records']:,} records: {total['new']:,} new, {total['refused']:,} refused. "
+                f"{len(rows)} files, {total['records']:,} records: "
+                f"{total['new']:,} new, {total['refused']:,} refused. "
                 f"{total['not_runnable']:,} are kept but cannot be run"
                 " (other families, GEMMK=1). "
                 f"{sum(reading.skipped for reading in readings)} other files were skipped.",

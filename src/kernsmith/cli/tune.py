@@ -23,6 +23,7 @@ from ..tuning import Attempt, replay
 from ..tuning.cluster import crews_at
 from ..tuning.errands import Job
 from ..tuning.program import needs_of
+from ..tuning.search import Times
 from ..tuning.session import Options, Session
 from ..tuning.station import Crew, Station
 from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session
@@ -97,7 +98,7 @@ def tune(
                     rows = [row for run in runs for row in run.result()]
             else:
                 rows = []
-                for name, tasks in (by_device or {"": None}).items():
+                for name, tasks in (by_device or {"": []}).items():
                     with Station(find_device(name) if name else current_queue().context.device) as station:
                         rows += _tune_all(station, tasks or _tasks(spec, station, options), options, bar)
         _show(report, rows)
@@ -199,7 +200,7 @@ def _replay(
     run, *others = replay.recorded(path)
     if others:
         raise ValueError(f"{path} holds {1 + len(others)} spaces; replay one device's run of one problem")
-    known = []
+    known: list[Times] = []
     for prior in priors:
         if not (alike := [each for each in replay.recorded(prior) if each.key.family == run.key.family]):
             raise ValueError(f"{prior} holds no timings of {run.key.family}")

@@ -30,8 +30,8 @@ def defaults_from(store: Store, sections: Iterable[Section]) -> Iterator[Section
             groups[section.key.bucketed, section.is_imported, kernel].append(section)
     for (_, imported, kernel), group in sorted(groups.items(), key=lambda item: item[0]):
         # Of a device's runs, kernsmith's latest counts, or the largest imported one.
-        runs = [replace(store.loaded(replace(section)), id=section.id) for section in group]
-        runs.sort(key=lambda run: len(run.trials) if imported else (run.generator, run.id))  # type: ignore[arg-type,return-value]
+        runs = [store.loaded(replace(section)) for section in group]
+        runs.sort(key=lambda run: (len(run.trials) * imported, run.generator, run.id))
         levels = defaultdict[Identity, list[Section]](list)
         for device, run in sorted(
             {run.device._replace(backend=""): run for run in runs if run.times}.items()
@@ -90,11 +90,8 @@ def _pick(runs: Sequence[Section], times: Sequence[dict[str, float]], bests: Seq
         if family not in FAMILIES or not obstacle(family, config):
             return config
     # With nothing shared, take the winner that is most like the others.
-    winners = [
-        config
-        for run in runs
-        if (config := run.choice if family in FAMILIES else run.winner) and config not in unsound
-    ]
+    crowned = (run.choice if family in FAMILIES else run.winner for run in runs)
+    winners = [each for each in crowned if each and each not in unsound]
     return min(
         winners,
         key=lambda one: sum(_distance(unspell(one), unspell(other)) for other in winners),

@@ -78,8 +78,12 @@ class Answer(Generic[C]):
 
 
 def look_up(problem: Problem[C], target: Target) -> Answer[C]:
-    passed_over = []
+    passed_over: list[tuple[Entry, str]] = []
+    seen = set()
     for entry in entries_for(problem, target):
+        if (found := (entry.section.key, entry.section.choice, entry.section.is_imported)) in seen:
+            continue  # the default of a level with one device is that device's winner
+        seen.add(found)
         try:
             return Answer(_adopt(problem, entry.section, target), entry, passed_over)
         except ConfigError as reason:
@@ -87,28 +91,30 @@ def look_up(problem: Problem[C], target: Target) -> Answer[C]:
     return Answer(problem.configure(target.limits), None, passed_over)
 
 
-def entries_for(problem: Problem[Any], target: Target) -> list[Entry]:
+def entries_for(problem: Problem[Any], target: Target) -> Iterator[Entry]:
     """Everything that speaks of this device and this kind of problem, the most fitting first."""
     key, device = problem.key, target.identity
+    bucketed = key.bucketed
 
     def rank(entry: Entry) -> tuple[Any, ...]:
         section = entry.section
         return (
             _TIERS.index((section.device.level, section.is_imported)),
             entry.source == SHIPPED,
-            distance(section.key.bucketed, key.bucketed),
+            distance(section.key.bucketed, bucketed),
             bool(entry.stale),
             section.device.backend not in ("", device.backend),
             distance(section.key, key),
             section.origin == "clblast-table",
         )
 
-    entries = [
-        Entry(section, source, staleness(section, target.driver))
-        for source, section in _known(key, device)
-        if section.device.covers(device) and section.key.precision in ("", key.precision)
-    ]
-    return sorted(entries, key=rank)
+    for broad in (False, True):  # so that the broad levels are read only if they are needed
+        entries = [
+            Entry(section, source, staleness(section, target.driver))
+            for source, section in _known(key, device, broad)
+            if section.device.covers(device) and section.key.precision in ("", key.precision)
+        ]
+        yield from sorted(entries, key=rank)
 
 
 def staleness(section: Section, driver: str) -> str:
@@ -135,13 +141,16 @@ def _adopt(problem: Problem[C], section: Section, target: Target) -> C:
         raise ConfigError("another CPU's vectors may have another width")
     if level == "global" and section.details.get("vendors") == 1:
         raise ConfigError("it rests on one vendor's devices")
-    settings = unspell(section.choice)
+    try:
+        settings = unspell(section.choice)
+    except (ValueError, AttributeError):
+        raise ConfigError("its config is damaged") from None
     if section.is_imported:
         problem.welcome(section.key, section.seconds, target.limits)
     return problem.adopt(settings, section.key, target.limits)
 
 
-def _known(key: Key, device: Identity) -> Iterator[tuple[str, Section]]:
+def _known(key: Key, device: Identity, broad: bool) -> Iterator[tuple[str, Section]]:
     for path in paths():
         try:
             status = path.stat()
@@ -153,24 +162,32 @@ def _known(key: Key, device: Identity) -> Iterator[tuple[str, Section]]:
             continue
         yield from (
             (str(path), section)
-            for section in _read(path, version, key.family, key.dtype, key.layout, device)
+            for section in _read(path, version, key.family, key.dtype, key.layout, device, broad)
         )
-    yield from ((SHIPPED, section) for section in shipped_sections(key))
+    for section in shipped_sections(key):
+        if broad == (section.device.level != "architecture"):
+            yield SHIPPED, section
 
 
 @lru_cache(maxsize=256)
 def _read(
-    path: Path, version: object, family: str, dtype: str, layout: str, device: Identity
+    path: Path, version: object, family: str, dtype: str, layout: str, device: Identity, broad: bool
 ) -> list[Section]:
-    where = (
-        "family = ? AND dtype = ? AND layout IN (?, '') AND winner IS NOT NULL"
-        " AND (name = ? OR name LIKE '%...' OR (name = '' AND vendor IN (?, '') AND architecture IN (?, '')))"
-    )
+    """Newest first."""
+    same = "SELECT id FROM sections WHERE family = ?1 AND dtype = ?2 AND "  # each of these uses an index
+    if broad:
+        who = [f"{same} name = '' AND architecture = '' AND vendor IN (?4, '')"]
+    else:
+        who = [
+            f"{same} name = ?4",
+            f"{same} name LIKE '%...'",
+            f"{same} name = '' AND architecture = nullif(?5, '')",
+        ]
+    where = f"id IN ({' UNION '.join(who)}) AND layout IN (?3, '') AND winner NOT NULL"
+    values = [device.vendor] if broad else [device.name, device.architecture]
     try:
         with Store(path, patience=10) as store:
-            return store.sections(
-                where, family, dtype, layout, device.name, device.vendor, device.architecture
-            )[::-1]
+            return store.sections(where, family, dtype, layout, *values)[::-1]
     except DatabaseError as error:
         _warn(path, str(error))
         return []

@@ -12,7 +12,7 @@ import platformdirs
 
 from ..kernels.family import Key, bucket
 from .identity import Identity
-from .records import MEASURED, Section, Trial, unspell
+from .records import MEASURED, Section, Trial
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"KSDB")
@@ -30,6 +30,7 @@ _SCHEMA = (
         origin TEXT NOT NULL, driver TEXT NOT NULL, generator INTEGER NOT NULL, variant TEXT NOT NULL,
         bucket TEXT NOT NULL, details TEXT NOT NULL, winner TEXT, choice TEXT, seconds REAL,
         UNIQUE ({_UNIQUE}))""",
+    "CREATE INDEX by_device ON sections (family, dtype, name, architecture)",
     """CREATE TABLE trials (
         section INTEGER NOT NULL REFERENCES sections, config TEXT NOT NULL,
         seconds REAL, status TEXT NOT NULL, detail TEXT NOT NULL,
@@ -176,8 +177,10 @@ class Store:
 
     def _check(self, writable: bool) -> None:
         def header() -> tuple[int, int, int]:
-            query = "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT count(*) FROM sqlite_master)"
-            found: tuple[int, int, int] = self._sql.execute(query).fetchone()
+            query = "SELECT * FROM pragma_application_id, pragma_user_version,"
+            found: tuple[int, int, int] = self._sql.execute(
+                f"{query} (SELECT count(*) FROM sqlite_master)"
+            ).fetchone()
             return found
 
         if (
@@ -223,7 +226,7 @@ def _section(
     try:
         key = Key(family, dtype, precision, layout, tuple(int(size) for size in shape.split("x") if size))
         section = Section(Identity(name, vendor, kind, architecture, backend), key, *how)
-        section.details, section.id, _ = json.loads(details), number, choice and unspell(choice)
+        section.details, section.id = dict(json.loads(details)), number
     except (ValueError, TypeError, AttributeError) as error:
         raise sqlite3.DatabaseError(f"section {number} is damaged") from error
     section.winner, section.choice, section.seconds = winner, choice, seconds

@@ -145,6 +145,10 @@ class Problem(ABC, Generic[C]):
     def relatives(self) -> Iterator[Self]:
         """Like problems, small or ragged, that a winner will also serve and so is checked on."""
 
+    def suggestions(self, limits: Limits) -> list[Settings]:
+        """What a search should try before it explores."""
+        return []
+
     @classmethod
     def vet(cls, settings: Settings) -> None:
         """Raise a ConfigError if another tool's settings could run on no device."""
@@ -154,20 +158,26 @@ class Problem(ABC, Generic[C]):
 
     def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> C:
         """The config from a winner at another shape. A ConfigError says why it does not carry over."""
+        self.require_near(tuned)
+        return self.configure(limits, settings)
+
+    def require_near(self, tuned: Key) -> None:
         for ours, theirs in zip(self.key.shape, tuned.shape, strict=True):
             if max(ours, theirs) > 4 * min(ours, theirs) and min(ours, theirs) < 1024:
                 raise ConfigError("its shape is too far off")
-        return self.configure(limits, settings)
 
     @property
     def scalar_count(self) -> int:
         return 0
 
     @property
+    def fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
+
+    @property
     def layouts(self) -> dict[str, Layout]:
         """By the names of their fields, the target last."""
-        found = {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
-        return {name: each for name, each in found.items() if isinstance(each, Layout)}
+        return {name: each for name, each in self.fields.items() if isinstance(each, Layout)}
 
     def standalone(self) -> Self:
         """With each layout at the start of a slot of its own, as well aligned as it was."""

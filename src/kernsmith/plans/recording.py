@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,9 +28,9 @@ class Recorder:
     def __init__(self, device: str, problems: Sequence[Problem[Any]]) -> None:
         self._path = Path(os.environ[VARIABLE], uuid.uuid4().hex)
         described = [
-            {"family": each.family, **{f.name: _plain(getattr(each, f.name)) for f in fields(each)}}
+            {"family": each.family} | {name: _plain(value) for name, value in each.fields.items()}
             for each in problems
-        ]  # type: ignore[arg-type]
+        ]
         self._path.write_text(json.dumps({"device": device, "problems": described}) + "\n")
 
     def count(self) -> None:
@@ -59,11 +59,9 @@ def _plain(value: Any) -> Any:
 def _revived(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return Layout(
-        **value
-        | {
-            "dtype": as_dtype(value["dtype"]),
-            "shape": tuple(value["shape"]),
-            "strides": tuple(value["strides"]),
-        }
-    )
+    value |= {
+        "dtype": as_dtype(value["dtype"]),
+        "shape": tuple(value["shape"]),
+        "strides": tuple(value["strides"]),
+    }
+    return Layout(**value)

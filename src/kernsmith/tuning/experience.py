@@ -1,6 +1,7 @@
 """What a search can start from: results on similar devices and shapes."""
 
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..database import DatabaseError, Section, Store, Target
@@ -48,7 +49,7 @@ def experience(problem: Problem[Any], target: Target, own: Section) -> Experienc
             ]
             near += [store.loaded(each) for each in sorted(found, key=unlikeness)[:_MOST_FAVOURITES]]
     near.sort(key=unlikeness)
-    sections = [entry.section for entry in entries_for(problem, target)[: _MOST_FAVOURITES // 2]] + near
+    sections = [entry.section for entry in islice(entries_for(problem, target), _MOST_FAVOURITES // 2)] + near
     choices = dict.fromkeys(section.choice for section in sections if section.choice)
     timed = [
         times_of(section)

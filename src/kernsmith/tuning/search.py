@@ -62,7 +62,7 @@ class Search:
         if self._priors and measured < 3:  # their favourite, and then two more of the better half
             ranked = free[np.argsort(-self._x[free, -1], kind="stable")]
             return self._take(ranked[int(self._random.integers(len(ranked) // 20 + 1)) * bool(self._asked)])
-        if not self._priors and (len(self._times) < _AT_RANDOM or measured < 2):
+        if not self._priors and (len(self._asked) < _AT_RANDOM or measured < 2):
             return self._take(self._random.choice(free))
         return self._take(self._most_promising(free))
 
@@ -90,8 +90,9 @@ class Search:
 
         def promise(candidates: HostArray) -> HostArray:
             mean, deviation = model.predict(self._x[candidates])
-            bound: HostArray = mean + (_OPTIMISM_WITH_PRIORS if self._priors else _OPTIMISM) * deviation
-            return bound + slope * self._x[candidates, -1]
+            optimism = _OPTIMISM_WITH_PRIORS if self._priors else _OPTIMISM
+            bound: HostArray = mean + optimism * deviation + slope * self._x[candidates, -1]
+            return bound
 
         self._shortlist = np.intersect1d(self._shortlist, free)
         if not self._shortlist.size or len(self._asked) >= self._scanned_at + _RESCAN:

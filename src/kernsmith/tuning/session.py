@@ -127,7 +127,14 @@ class Session:
             every = self._space.every(deadline)
             return lambda: next(every, None), lambda config, seconds: None
         known = experience(self._job.problem, self._crew.target, self._section)
-        first = [self._default, self._space.legal({}), *map(self._space.legal, known.favourites)]
+        first = [
+            self._default,
+            self._space.legal({}),
+            *map(
+                self._space.legal,
+                [*known.favourites, *self._job.problem.suggestions(self._crew.target.limits)],
+            ),
+        ]
         pool = self._space.sample(monotonic() + min(1.0, self._options.budget / 20))
         search = Search(
             pool,

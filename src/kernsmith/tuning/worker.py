@@ -98,6 +98,7 @@ def serve() -> None:
     )  # even a hung child follows its parent
     while True:
         function, arguments = requests.get()
+        reply: tuple[Any, Exception | None]
         try:
             reply = function(*arguments), None
         except Exception as error:

@@ -35,9 +35,7 @@ def _may_hold_results(name: str) -> bool:
     )
 
 
-def _read_file(
-    name: str, open_file: Callable[[], IO[bytes]], named: bool, depth: int = 0
-) -> Iterator[Reading]:
+def _read_file(name: str, open_file: Callable[[], IO[Any]], named: bool, depth: int = 0) -> Iterator[Reading]:
     reading = Reading(name)
     try:
         with open_file() as file:

@@ -37,8 +37,8 @@ def read_json(document: Mapping[str, Any], reading: Reading) -> None:
         )
     for part in document["sections"]:
         reading.sections.append(section := _section(part, part["details"]))
-        for config, *trial in part["trials"]:
-            _add(reading, section, config, *trial, is_winner=config == part["winner"])
+        for config, seconds, status, detail in part["trials"]:
+            _add(reading, section, config, seconds, status, detail, is_winner=config == part["winner"])
 
 
 def write_csv(sections: Iterable[Section], file: TextIO) -> None:
@@ -113,7 +113,7 @@ def _section(head: Mapping[str, Any], details: Any) -> Section:
         raise ValueError(f"the origin {head['origin']!r} is unknown")
     family = head["family"] if ":" in head["family"] else head["family"].lower()
     shape = tuple(int(size) for size in head["shape"].lower().split("x") if size)
-    key = Key(family, *(head[name].lower() for name in ("dtype", "precision", "layout")), shape)  # type: ignore[call-arg,arg-type]
+    key = Key(family, *(head[name].lower() for name in ("dtype", "precision", "layout")), shape)  # type: ignore[call-arg]
     device = Identity.of(*(head[name] for name in Identity._fields))
     if not (family and min(shape, default=0) >= 0 and 0 <= int(head["generator"]) < 1 << 31):
         raise ValueError("a section needs a family, and sizes and a generator that are not negative")

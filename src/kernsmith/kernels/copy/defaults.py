@@ -42,9 +42,11 @@ def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | No
         64 if itemsize <= 4 else 32,
     )
     off_sector = gcd(*target.byte_strides[:-1], SECTOR_BYTES) < SECTOR_BYTES or target.alignment < ALIGNMENT
-    skew = off_sector and not limits.is_cpu and extent >= _SHORTEST_SKEWED
+    skew = off_sector and itemsize >= 4 and not limits.is_cpu and extent >= _SHORTEST_SKEWED
     # A CPU wants runs long enough for its prefetchers.
     size_x, size_y = (2 * side, 4 * side) if limits.is_cpu else (32, 2 * side) if skew else (side, side)
+    if off_sector and itemsize < 4 and not limits.is_cpu:
+        size_x, size_y = 2 * side, side // 2
     size_x, size_y = min(size_x, ceil_power_of_two(extent)), min(size_y, ceil_power_of_two(height))
     config = CopyConfig(1, 1, width, 1, size_x, size_y, int(skew))
     while config.shared_bytes(target.dtype) > limits.shared_bytes and width < config.TILE_Y:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import gcd, prod
 
 import numpy as np
@@ -52,7 +53,7 @@ class Copy(Problem[CopyConfig]):
     def transposes(self) -> bool:
         return self.source.ndim > 1 and 0 < abs(self.source.strides[-2]) < abs(self.source.strides[-1])
 
-    @property
+    @cached_property
     def key(self) -> Key:
         """Bits go by the name of the real type of their size. A 1-D array counts as lines of 1024."""
         *lines, extent = self.target.shape
@@ -68,7 +69,9 @@ class Copy(Problem[CopyConfig]):
         names = (_BITS.get(each.dtype.name, each.dtype.name) for each in (self.source, self.target))
         alignments = (gcd(each.alignment, *each.byte_strides[:-1]) for each in (self.source, self.target))
         layout = " ".join([form, *("aligned" if each == ALIGNMENT else "unaligned" for each in alignments)])
-        shape = (prod(lines), extent) if lines else (ceil_div(extent, 1024), min(extent, 1024))
+        shape: tuple[int, ...] = (
+            (prod(lines), extent) if lines else (ceil_div(extent, 1024), min(extent, 1024))
+        )
         if self.transposes:
             shape = (*self.target.shape[-2:], prod(lines[:-1]))
         return Key(self.family, " ".join(dict.fromkeys(names)), "", layout, shape)

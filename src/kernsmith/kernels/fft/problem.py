@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import gcd, log2, prod
 from typing import Any
 
@@ -57,7 +58,7 @@ class Fft(Problem[FftConfig]):
         packed = self.source.strides == (self.length, 1) and self.source.shape == self.target.shape
         return defaults.Work(self.length, self.target.size // self.length, self.target.dtype, columns, packed)
 
-    @property
+    @cached_property
     def key(self) -> Key:
         both = self.source, self.target
         forms = " to ".join("columns" if _are_columns(each) else "rows" for each in both)

@@ -1,10 +1,11 @@
 """Untuned configs for GEMM: a few tiles for each class of device, and a model that picks among them."""
 
-from math import gcd, prod
+from functools import lru_cache
+from math import gcd
 from typing import NamedTuple
 
 from ...core.dtypes import DType, is_complex
-from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
+from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, round_up
 from ...core.layout import ALIGNMENT
 from ...core.limits import Limits
 from .config import GemmConfig, Side
@@ -28,7 +29,7 @@ class Tile(NamedTuple):
 
 
 _SMALL = [
-    Tile(32, 32, 16, 8, 8, 0.5),
+    Tile(32, 32, 16, 8, 8, 0.55),
     Tile(16, 16, 16, 8, 8, 0.2),
     Tile(64, 8, 16, 16, 4, 0.2),
     Tile(8, 64, 16, 4, 16, 0.2),
@@ -39,9 +40,12 @@ _HOPPER = {
         Tile(128, 128, 8, 8, 16, 0.97),
         Tile(128, 64, 16, 16, 8, 0.95),
         Tile(64, 64, 16, 8, 16, 0.8),
+        Tile(64, 32, 16, 8, 8, 0.74),
+        Tile(32, 64, 16, 8, 8, 0.72),
+        Tile(32, 64, 16, 8, 16, 0.62),
         *_SMALL,
     ],
-    8: [Tile(128, 64, 8, 16, 8, 1), Tile(64, 64, 8, 8, 16, 0.95), *_SMALL],
+    8: [Tile(128, 64, 8, 16, 8, 1), Tile(64, 64, 8, 8, 16, 0.95), Tile(64, 32, 8, 8, 8, 0.85), *_SMALL],
     16: [Tile(64, 64, 8, 8, 16, 1), *_SMALL],
 }
 _OTHER_GPUS = {
@@ -56,47 +60,27 @@ _BUSY_THREADS = 256
 
 
 def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
-    if limits.is_cpu:
-        return _register_tile(sizes, dtype, limits)
-    tiles = (_HOPPER if limits.is_hopper else _OTHER_GPUS)[dtype.itemsize]
-    configs = [(arranged(tile, dtype), tile.speed) for tile in tiles]
-    fitting = [
-        (config, speed)
-        for config, speed in configs
-        if config.threads <= limits.max_threads
-        and config.shared_bytes((dtype.itemsize,) * 2) <= limits.shared_bytes
-    ]
-    if not fitting:
-        return GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
-    return min(fitting, key=lambda pair: _duration(sizes, pair[0], limits) / pair[1])[0]
+    return min(_rated(sizes, dtype, limits), key=lambda pair: pair[0])[1]
 
 
-def carries_over(config: GemmConfig, tuned: Sizes, sizes: Sizes, limits: Limits) -> bool:
-    """Whether a tile that won at one shape should do well at another.
+def suggested(limits: Limits, dtype: DType) -> list[Tile]:
+    """For a search to start from."""
+    return [] if limits.is_cpu else list(dict.fromkeys(_HOPPER[dtype.itemsize] + _OTHER_GPUS[dtype.itemsize]))
 
-    It must waste no more there, and must not have won for being small where a larger one now fits.
-    """
 
-    def efficiency(each: Sizes) -> float:
-        return prod(each) / _duration(each, config, limits)
+def regret(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> float:
+    """A config's modelled time over that of the best listed tile, up to a factor that no shape changes."""
+    return _duration(sizes, config, dtype, limits) / min(time for time, _ in _rated(sizes, dtype, limits))
 
-    cramped = any(
-        theirs < 1024 and ours > 2 * theirs for ours, theirs in zip(sizes[:3], tuned[:3], strict=True)
+
+def split_for(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> int:
+    """Split K where there are too few tiles to occupy the device, if that earns back the second kernel."""
+    groups = 1 if limits.is_cpu else min(_fitting(config, dtype), ceil_div(2 * _BUSY_THREADS, config.threads))
+    most = min(
+        limits.compute_units * groups // _tiles(sizes, config), sizes.k // (4096 if limits.is_cpu else 64)
     )
-    starved = _tiles(tuned, config) < limits.compute_units and _tiles(sizes, config) > 4 * _tiles(
-        tuned, config
-    )
-    return (
-        efficiency(sizes) >= 0.9 * efficiency(tuned)
-        and not cramped
-        and not (starved and min(tuned[:2]) < 1024)
-    )
-
-
-def split_for(sizes: Sizes, config: GemmConfig, limits: Limits) -> int:
-    """Split K where there are too few tiles to occupy the device, and each part is still long."""
-    wanted = limits.compute_units * (1 if limits.is_cpu else ceil_div(2 * _BUSY_THREADS, config.threads))
-    return max(1, min(wanted // _tiles(sizes, config), sizes.k // (4096 if limits.is_cpu else 128)))
+    splits = dict.fromkeys((1, max(1, most // 2), max(1, most)))
+    return min(splits, key=lambda split: _duration(sizes, config, dtype, limits, split))
 
 
 def packs(side: Side, other_extent: int, reads_well: bool, sizes: Sizes, limits: Limits) -> int:
@@ -106,21 +90,55 @@ def packs(side: Side, other_extent: int, reads_well: bool, sizes: Sizes, limits:
 
 
 def residents(config: GemmConfig, dtype: DType, limits: Limits) -> int:
+    return _fitting(config, dtype) if limits.backend == "cuda" else 0
+
+
+def _fitting(config: GemmConfig, dtype: DType) -> int:
     """As many groups as 64 K registers hold, if each thread gets twice what its sums take."""
     registers = max(128, config.MWG * config.NWG // config.threads * dtype.itemsize // 2)
-    return max(1, min(8, 65536 // (registers * config.threads))) if limits.backend == "cuda" else 0
+    return max(1, min(8, 65536 // (registers * config.threads)))
+
+
+@lru_cache(maxsize=256)
+def _rated(sizes: Sizes, dtype: DType, limits: Limits) -> list[tuple[float, GemmConfig]]:
+    if limits.is_cpu:
+        config = _register_tile(sizes, dtype, limits)
+        return [(_duration(sizes, config, dtype, limits), config)]
+    fitting = _listed(dtype, limits) or [(GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0), 1.0)]
+    return [(_duration(sizes, config, dtype, limits, speed=speed), config) for config, speed in fitting]
+
+
+@lru_cache(maxsize=64)
+def _listed(dtype: DType, limits: Limits) -> list[tuple[GemmConfig, float]]:
+    configs = [
+        (arranged(tile, dtype), tile.speed)
+        for tile in (_HOPPER if limits.is_hopper else _OTHER_GPUS)[dtype.itemsize]
+    ]
+    return [
+        (config, speed)
+        for config, speed in configs
+        if config.threads <= limits.max_threads
+        and config.shared_bytes((dtype.itemsize,) * 2) <= limits.shared_bytes
+    ]
 
 
 def _tiles(sizes: Sizes, config: GemmConfig) -> int:
     return max(1, ceil_div(sizes.m, config.MWG) * ceil_div(sizes.n, config.NWG) * sizes.batch)
 
 
-def _duration(sizes: Sizes, config: GemmConfig, limits: Limits) -> float:
-    """Multiply-adds on the busiest compute unit, with a toll for starting and finishing a tile."""
-    split = split_for(sizes, config, limits)
+def _duration(
+    sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits, split: int = 0, speed: float = 1
+) -> float:
+    """In the time that a compute unit takes for one multiply-add, about 200,000 to the microsecond."""
+    split = split or split_for(sizes, config, dtype, limits)
     groups = ceil_div(_tiles(sizes, config) * split, limits.compute_units)
-    depth = ceil_div(sizes.k, split * config.KWG) * config.KWG + (64 if split > 1 else 16)
-    return config.MWG * config.NWG * depth * max(groups, (groups * _BUSY_THREADS / config.threads) ** 0.5)
+    if limits.is_cpu:
+        return config.MWG * config.NWG * groups * (sizes.k / split + 16)
+    # A tile's start and finish hide behind other groups' work, if there are others.
+    depth = round_up(ceil_div(sizes.k, split), config.KWG) + 12 + 24 / min(groups, _fitting(config, dtype))
+    waiting = max(1, _BUSY_THREADS / (groups * config.threads)) ** 0.45
+    adding = (split > 1) * (700_000 + 0.5 * sizes.m * sizes.n * sizes.batch * split)
+    return float(config.MWG * config.NWG * depth * groups * waiting / speed + adding)
 
 
 def arranged(tile: Tile, dtype: DType) -> GemmConfig:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import gcd, prod
 from typing import Any
 
@@ -68,7 +69,7 @@ class Gemm(Problem[GemmConfig]):
         """The type of the result before it is stored."""
         return arithmetic(promote(self.a.dtype, self.b.dtype, self.target.dtype))
 
-    @property
+    @cached_property
     def key(self) -> Key:
         operands = (self.a, self.b, self.target)
         types = [each.dtype.name for each in operands]
@@ -124,7 +125,7 @@ class Gemm(Problem[GemmConfig]):
             defaults.packs(side, other, self._reads_well(layout, side, limits), self.sizes, limits)
             for layout, side, other in zip((self.a, self.b), config.sides, self.sizes[1::-1], strict=True)
         )
-        split = defaults.split_for(self.sizes, config, limits)
+        split = defaults.split_for(self.sizes, config, self.precision, limits)
         suited = {"DOUBLE": int(staged and not limits.is_cpu), "SPLIT": split, "PACKA": a, "PACKB": b}
         return config.updated({**suited, **given})
 
@@ -230,14 +231,24 @@ class Gemm(Problem[GemmConfig]):
             raise ConfigError("on a CPU, kernsmith's register tile is faster")
 
     def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> GemmConfig:
-        if tuned.bucketed.shape == self.key.bucketed.shape:
-            return self.configure(limits, settings)
-        config = self.configure(
-            limits, {name: value for name, value in settings.items() if name not in _FOR_ONE_SHAPE}
-        )
-        if not defaults.carries_over(config, defaults.Sizes(*tuned.shape), self.sizes, limits):
-            raise ConfigError("its tile does not suit this shape")
+        if tuned.layout:  # an imported result has none, and is meant for all shapes
+            self.require_near(tuned)
+        if tuned.bucketed.shape != self.key.bucketed.shape:
+            settings = {name: value for name, value in settings.items() if name not in _FOR_ONE_SHAPE}
+        config = self.configure(limits, settings)
+        if tuned.shape != self.sizes:
+            here, there = (
+                defaults.regret(sizes, config, self.precision, limits)
+                for sizes in (self.sizes, defaults.Sizes(*tuned.shape))
+            )
+            if here > there * (1.08 if tuned.layout else 1.35):
+                raise ConfigError("its tile does not suit this shape")
         return config
+
+    def suggestions(self, limits: Limits) -> list[Settings]:
+        return [
+            dict(zip(_SHAPE, tile[:5], strict=True)) for tile in defaults.suggested(limits, self.precision)
+        ]
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         alpha, beta = scalars or (1, 0)

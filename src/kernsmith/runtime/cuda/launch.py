@@ -22,10 +22,9 @@ _STREAM = "Q16x"
 # Each thread takes a frame of its own from the list, which is quicker than a lock.
 _LAUNCH = """\
 try:
-    frame = {frames}.pop()
+    memory, config, parameters = frame = {frames}.pop()
 except IndexError:
-    frame = {launcher}.new_frame()
-memory, config, parameters = frame
+    memory, config, parameters = frame = {launcher}.new_frame()
 stream = queue.handle
 {fill}(memory, %d, stream, %s)
 if status := {launcher}.launch_kernel(config, {function}, parameters, None):
