@@ -94,9 +94,13 @@ def residents(config: GemmConfig, dtype: DType, limits: Limits) -> int:
 
 
 def _fitting(config: GemmConfig, dtype: DType) -> int:
-    """As many groups as 64 K registers hold, if each thread gets twice what its sums take."""
-    registers = max(128, config.MWG * config.NWG // config.threads * dtype.itemsize // 2)
-    return max(1, min(8, 65536 // (registers * config.threads)))
+    """As many groups as 64 K registers hold, if each thread has room for its sums and what feeds them."""
+    rows, columns = config.MWG // config.MDIMC, config.NWG // config.NDIMC
+    feeding = 2 * (rows + columns) + (config.MWG + config.NWG) * min(config.KWG, 8) // config.threads
+    sums = rows * columns
+    registers = max(128, (sums + max(sums, feeding)) * dtype.itemsize // 4)
+    warps = 16384 // (32 * registers) * 4  # each quarter of a unit holds whole warps
+    return max(1, min(8, 32 * warps // config.threads))
 
 
 @lru_cache(maxsize=256)

@@ -14,6 +14,9 @@ from ..base import Allocation, Context, Device, Launch, refuse_forked
 from .api import cl, reporting
 from .memory import Address, BufferAllocation
 
+_building = Lock()
+"""Not every compiler is safe in two threads at once: Oclgrind's corrupts the heap."""
+
 
 @dataclass(eq=False)
 class _Program:
@@ -55,7 +58,7 @@ class OpenCLContext(Context):
 
     def _built(self, *content: Any) -> Any:
         # cl.Program.build would add a cache of its own, and a warning for each compiler that reports success.
-        with reporting():
+        with _building, reporting():
             program = cl._cl._Program(self.handle, *content)
             try:
                 program._build(options=b"-w", devices=[self._device_handle])
