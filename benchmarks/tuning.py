@@ -18,7 +18,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, thread_time
 
 from targets import missed, report
 
@@ -174,12 +174,24 @@ def database(folder):
             )
         levels.refresh(store)
         count = sum(total for total, _ in store.counts().values())
-    start = perf_counter()
-    assert look_up(problem, target).entry
-    report(f"cold look-up among {count:,} trials: ms", (perf_counter() - start) * 1000, 5, less=True)
+    command = [sys.executable, __file__, "--look-up"]
+    fresh = [subprocess.run(command, check=True, capture_output=True).stdout.split() for _ in range(9)]
+    wall, cpu = (statistics.median(map(float, each)) for each in zip(*fresh, strict=True))
+    report(f"cold look-up among {count:,} trials, median of 9 processes: ms", wall, 5, less=True)
+    report("  of which on the CPU: ms", cpu)
+
+
+def first_look_up():
+    """Print the milliseconds that a process's first look-up takes, on the clock and on the CPU."""
+    device, problem = current_queue().context.device, parse(STANDARD[0]).posed()[0]
+    start, cpu = perf_counter(), thread_time()
+    assert look_up(problem, Target.of(device)).entry
+    print((perf_counter() - start) * 1000, (thread_time() - cpu) * 1000)
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["--look-up"]:
+        sys.exit(first_look_up())
     sections = {each.__name__: each for each in (converge, untuned, standard, replay, database)}
     if len(sys.argv) < 2 or sys.argv[1] not in sections:
         sys.exit(__doc__)

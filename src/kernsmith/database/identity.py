@@ -31,23 +31,16 @@ class Identity(NamedTuple):
         name: str, vendor: str = "", type: str = "", architecture: str = "", backend: str = ""
     ) -> "Identity":
         type = "" if type.strip().lower() in ("default", "all") else type.strip().lower()
-        vendor = "" if vendor.strip().lower() == "default" else vendor.strip()
-        vendor = next(
-            (known for known, mark in _VENDORS.items() if re.search(mark, vendor or name, re.I)), vendor
-        )
+        vendor = _vendor(vendor.strip(), name.strip())
         return Identity(_name(name, type), vendor, type, _architecture(architecture), backend.strip().lower())
 
     @property
     def level(self) -> str:
-        return (
-            "device"
-            if self.name
-            else "architecture"
-            if self.architecture
-            else "vendor"
-            if self.vendor
-            else "global"
-        )
+        if self.name:
+            return "device"
+        if self.architecture:
+            return "architecture"
+        return "vendor" if self.vendor else "global"
 
     def covers(self, device: "Identity") -> bool:
         """Whether what is known under this identity speaks of the device."""
@@ -72,11 +65,19 @@ class Identity(NamedTuple):
         return " ".join(filter(None, ("any", self.vendor, self.architecture, self.type or "device")))
 
 
+def _vendor(vendor: str, name: str) -> str:
+    """The name's first word goes first, since some drivers give the platform's vendor as the device's."""
+    vendor = "" if vendor.lower() == "default" else vendor
+    clues = name.partition(" ")[0], vendor or name
+    found = (known for clue in clues for known, mark in _VENDORS.items() if re.search(mark, clue, re.I))
+    return next(found, vendor)
+
+
 def _name(name: str, type: str) -> str:
     if type == "cpu":  # PoCL puts its driver and LLVM's name for the CPU first
         name = re.sub(r"^([a-z][a-z0-9_]*-)+(?=[A-Z0-9])", "", name.strip())
     name = " ".join(re.sub(r"\((r|tm)\)", " ", name.lower()).split())
-    return "" if name == "default" else name.removeprefix("nvidia ")
+    return "" if name == "default" else re.sub(r"^nvidia |^amd (?=radeon|instinct)", "", name)
 
 
 def _architecture(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from ..kernels import FAMILIES
 from ..kernels.family import Key
 from .identity import Identity
-from .records import DEFAULT_OF_IMPORTED, DEFAULT_OF_MEASURED, Section, obstacle, unspell
+from .records import COMPUTED, DEFAULT_OF_IMPORTED, DEFAULT_OF_MEASURED, PENALISED, Section, obstacle, unspell
 from .store import Store
 
 
@@ -18,7 +18,7 @@ def refresh(store: Store, touched: Collection[Key] | None = None) -> None:
     wanted = None if touched is None else {key.bucketed for key in touched}
     with store.transaction():
         sections = [each for each in store.sections() if wanted is None or each.key.bucketed in wanted]
-        old = [each for each in sections if each.origin in (DEFAULT_OF_MEASURED, DEFAULT_OF_IMPORTED)]
+        old = [each for each in sections if each.origin in COMPUTED]
         store.replace_sections(old, list(defaults_from(store, sections)))
 
 
@@ -50,11 +50,7 @@ def _default_for(level: Identity, runs: Sequence[Section], kernel: str) -> Secti
     if (config := _pick(runs, times, bests)) is None:
         return None
     shares = {
-        str(run.device): round(best / each[config], 4)
-        if each.get(config)
-        else 1.0
-        if config in each
-        else None
+        str(run.device): _share(best, each.get(config))
         for run, each, best in zip(runs, times, bests, strict=True)
     }
     return Section(
@@ -69,12 +65,18 @@ def _default_for(level: Identity, runs: Sequence[Section], kernel: str) -> Secti
     )
 
 
+def _share(best: float, seconds: float | None) -> float | None:
+    if seconds is None:
+        return None
+    return round(best / seconds, 4) if seconds else 1.0
+
+
 def _pick(runs: Sequence[Section], times: Sequence[dict[str, float]], bests: Sequence[float]) -> str | None:
     """Among the valid configs that the most devices measured, the one that slows them least in sum."""
     family = runs[0].key.family
     if len(runs) == 1:
         return runs[0].choice if family in FAMILIES else runs[0].winner
-    if family == "clblast:gemm_routine":  # its times are penalties already
+    if family == PENALISED:
         bests = [1.0] * len(runs)
     unsound = {config for run in runs for config, trial in run.trials.items() if trial.status != "ok"}
     counts, slowdowns = Counter[str](), defaultdict[str, float](float)

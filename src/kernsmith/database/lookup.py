@@ -43,7 +43,7 @@ class Target(NamedTuple):
     def of(device: Device) -> "Target":
         limits = device.limits
         identity = Identity.of(device.name, device.vendor, device.type, limits.architecture, limits.backend)
-        return Target(identity, limits, device.driver)
+        return Target(identity, limits, device.driver.strip())
 
 
 class Entry(NamedTuple):
@@ -104,6 +104,7 @@ def entries_for(problem: Problem[Any], target: Target) -> Iterator[Entry]:
             distance(section.key.bucketed, bucketed),
             bool(entry.stale),
             section.device.backend not in ("", device.backend),
+            not section.device.architecture,  # different GPUs may share a name
             distance(section.key, key),
             section.origin == "clblast-table",
         )

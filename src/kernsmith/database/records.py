@@ -14,6 +14,9 @@ MEASURED = "kernsmith"
 """The origin of timings of kernsmith's own kernels."""
 IMPORTED = ("clblast", "clblast-table", "kernel-tuner")
 DEFAULT_OF_MEASURED, DEFAULT_OF_IMPORTED = "default", "imported-default"
+COMPUTED = (DEFAULT_OF_MEASURED, DEFAULT_OF_IMPORTED)
+PENALISED = "clblast:gemm_routine"
+"""The family whose times are penalties, of which 0 is the best."""
 STATUSES = ("ok", "wrong", "hung", "crashed", "failed")
 
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False).encode
@@ -73,11 +76,23 @@ class Section:
 
     def crown(self) -> None:
         """Find the winner and the choice among imported trials. Of those without times, the last wins."""
-        ranked = sorted(self.times, key=self.times.__getitem__) if self.times else []
+        ranked = [config for _, config in sorted((seconds, config) for config, seconds in self.times.items())]
         ranked = ranked or [config for config, trial in reversed(self.trials.items()) if trial.status == "ok"]
         self.winner = next(iter(ranked), None)
         self.choice = next((config for config in ranked if not obstacle(self.key.family, config)), None)
         self.seconds = self.trials[self.choice].seconds if self.choice else None
+
+    def contest(self, rival: "Section") -> None:
+        """Keep the faster of two checked winners, unless its trial here says that it is wrong."""
+        contenders = [self] if rival.choice == self.choice else [self, rival]
+        times = self.times
+        best = min(
+            (each for each in contenders if each.choice in times),
+            key=lambda each: each.seconds or 0,
+            default=None,
+        )
+        self.winner, self.seconds = (best.choice, best.seconds) if best else (None, None)
+        self.choice = self.winner
 
 
 def obstacle(family: str, config: str) -> str | None:

@@ -47,8 +47,8 @@ class DatabaseError(RuntimeError):
 def paths() -> list[Path]:
     """The user's database, and then any read-only ones."""
     first, *others = os.getenv("KERNSMITH_DATABASE", "").split(os.pathsep)
-    own = first or Path(platformdirs.user_data_dir("kernsmith"), "tuning.sqlite")
-    return [Path(path).expanduser() for path in (own, *filter(None, others))]
+    own = first or os.path.join(platformdirs.user_data_dir("kernsmith"), "tuning.sqlite")
+    return [Path(path) for path in dict.fromkeys(map(os.path.expanduser, (own, *filter(None, others))))]
 
 
 class Store:
@@ -146,23 +146,15 @@ class Store:
         with self.transaction():
             section = self.stored(incoming)
             before, crowned = dict(section.trials), (section.winner, section.choice, section.seconds)
-            for config, trial in incoming.trials.items():
-                section.add(config, trial)
+            # A table has no times to go by, so its winner is added last.
+            for config in sorted(incoming.trials, key=lambda config: config == incoming.winner):
+                section.add(config, incoming.trials[config])
             changed = [config for config, trial in section.trials.items() if before.get(config) != trial]
             self.put_trials(section, changed)
-            if section.origin != MEASURED:
-                if changed:
-                    section.crown()
-            else:
-                sound = [
-                    each
-                    for each in (section, incoming)
-                    if each.choice and section.trials[each.choice].status == "ok"
-                ]
-                best = min(sound, key=lambda each: each.seconds or 0, default=None)
-                section.winner, section.choice, section.seconds = (
-                    (best.choice, best.choice, best.seconds) if best else (None,) * 3
-                )
+            if section.origin == MEASURED:
+                section.contest(incoming)
+            elif changed:
+                section.crown()
             if crowned != (section.winner, section.choice, section.seconds):
                 self.put_winner(section)
             return len(changed)
@@ -175,22 +167,24 @@ class Store:
                 section.id = self.stored(section).id
                 self.put_winner(section)
 
-    def _check(self, writable: bool) -> None:
-        def header() -> tuple[int, int, int]:
-            query = "SELECT * FROM pragma_application_id, pragma_user_version,"
-            found: tuple[int, int, int] = self._sql.execute(
-                f"{query} (SELECT count(*) FROM sqlite_master)"
-            ).fetchone()
-            return found
+    def _header(self) -> tuple[int, ...]:
+        """The application, the format and the number of tables: all 0 in a new file."""
+        pragmas = "PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master"
+        if self._sql.in_transaction:
+            return tuple(self._sql.execute(each).fetchone()[0] for each in pragmas)
+        with self._sql:  # so that another process cannot make the tables between two of them
+            self._sql.execute("BEGIN")
+            return self._header()
 
-        if (
-            writable and header() == (0, 0, 0) and self.path.stat().st_size != 1
-        ):  # SQLite takes one byte for none
+    def _check(self, writable: bool) -> None:
+        application, version, _ = header = self._header()
+        # SQLite takes a file of one byte for an empty one.
+        self._is_new = not any(header) and not (self.path.exists() and self.path.stat().st_size == 1)
+        if self._is_new and writable:
             with self.transaction():
-                for statement in _SCHEMA if header() == (0, 0, 0) else ():
+                for statement in () if any(self._header()) else _SCHEMA:
                     self._sql.execute(statement)
-        application, version, _ = found = header()
-        self._is_new = found == (0, 0, 0) and not writable
+                self._is_new, (application, version, _) = False, self._header()
         if not self._is_new and application != _APPLICATION:
             raise DatabaseError(f"{self.path} is not a kernsmith tuning database")
         if version > FORMAT:

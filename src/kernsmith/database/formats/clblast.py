@@ -1,13 +1,12 @@
 """CLBlast's tuner JSON of every version, and its merged database.json."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from ...kernels.family import Key
 from ..identity import CUT, Identity
-from ..records import Section, spell, unspell
-from .common import IMPLIED, PRECISIONS, SHARED, Reading, clblast_key
+from ..records import Section, spell
+from .common import Reading, clblast_key, whole
 
 _OLD_KERNELS = {
     "CopyMatrix": "CopyMatrixFast",
@@ -17,10 +16,7 @@ _OLD_KERNELS = {
     "XaxpyFast": "XaxpyFastest",
 }
 _OLD_FAMILIES = {"xgemv_2": "xgemv_fast", "xgemv_3": "xgemv_fast_rot"}
-_EXPORTED = {
-    "gemm": ("Xgemm", "KWG KWI MDIMA MDIMC MWG NDIMB NDIMC NWG SA SB STRM STRN VWM VWN"),
-    "copy": ("CopyMatrixFast", "COPY_DIMX COPY_DIMY COPY_VW COPY_WPT"),
-}
+_SIZES = ("arg_m", "arg_n", "arg_k")
 _LONGEST_NAME = 50
 
 
@@ -30,10 +26,8 @@ def read_tuner_output(document: Mapping[str, Any], reading: Reading) -> None:
         kernel = result.get("kernel", document.get("kernel", ""))
         if kernel not in sections:
             reading.sections.append(sections.setdefault(kernel, _section(document, kernel)))
-        parameters = result["parameters"]
-        reading.add_timed(
-            sections[kernel], {name: int(value) for name, value in parameters.items()}, result["time"]
-        )
+        parameters = {name: whole(name, value) for name, value in result["parameters"].items()}
+        reading.add_timed(sections[kernel], parameters, result["time"])
 
 
 def read_database(document: Mapping[str, Any], reading: Reading) -> None:
@@ -45,8 +39,9 @@ def read_database(document: Mapping[str, Any], reading: Reading) -> None:
             continue
         reading.sections.append(section := _section(part, part["kernel"]))
         for values, time in part["results"]:
-            parameters = dict(zip(part["parameter_names"], map(int, values.split(",")), strict=True))
-            reading.add_timed(section, parameters, time)
+            if len(names := part["parameter_names"]) != len(numbers := values.split(",")):
+                raise ValueError(f"the record {values} does not have one value each for {', '.join(names)}")
+            reading.add_timed(section, dict(zip(names, map(whole, names, numbers), strict=True)), time)
 
 
 def identity_of(name: str, vendor: str, type: str, architecture: str) -> Identity:
@@ -56,91 +51,35 @@ def identity_of(name: str, vendor: str, type: str, architecture: str) -> Identit
 
 def _section(document: Mapping[str, Any], kernel: str) -> Section:
     def field(*names: str) -> str:
-        return str(next((document[name] for name in names if document.get(name)), ""))
+        return str(next((document[name] for name in names if document.get(name)), "")).strip()
 
     family = _OLD_FAMILIES.get(document["kernel_family"]) or re.sub(r"_\d+$", "", document["kernel_family"])
     extra = field("device_extra_info")
     name = field("clblast_device_name", "device")
-    if not name.strip():
+    if not name:
         raise KeyError("device")
+    architecture = field("clblast_device_architecture") or extra * extra.startswith("SM")
     device = identity_of(
         name,
         field("clblast_device_vendor", "device_vendor", "vendor"),
         field("clblast_device_type", "device_type", "type"),
-        field("clblast_device_architecture") or extra * extra.startswith("SM"),
+        architecture,
     )
-    key = clblast_key(
-        family, document["precision"], [int(document.get(f"arg_{size}") or 0) for size in "mnk"]
-    )
+    sizes = [whole(each, field(each) or 0) for each in _SIZES]
+    key = clblast_key(family, document["precision"], sizes)
     arguments = {
-        name: str(complex(str(value).replace("i", "j")))
-        for name, value in document.items()
-        if name.startswith("arg_") and name not in ("arg_m", "arg_n", "arg_k")
+        name: _scalar(field(name)) for name in document if name.startswith("arg_") and name not in _SIZES
     }
     kernel = _OLD_KERNELS.get(kernel, kernel)
     hardware = {name: field(name) for name in ("device_core_clock", "device_compute_units")}
     variant = spell({"kernel": kernel, **arguments, **hardware})
-    details = {"kernel": kernel, "device": name, **hardware}
+    details = {"kernel": kernel, "device": name, "architecture": architecture, **hardware}
     return Section(device, key, "clblast", field("platform_version"), variant=variant, details=details)
 
 
-def tuner_output(section: Section) -> dict[str, Any] | None:
-    """What CLBlast's tuner would have written, if the section has timings of a kernel that the two share."""
-    key, device = section.key, section.device
-    precision = next((code for code, dtype in PRECISIONS.items() if dtype == key.dtype), None)
-    if key.family not in _EXPORTED or precision is None or not (times := dict(_shared_times(section))):
-        return None
-    kernel, ranked = _EXPORTED[key.family][0], sorted(times, key=times.__getitem__)
-    best = unspell(ranked[0]) | {"PRECISION": precision}
-    name = section.details.get("device", device.name)
-    architecture = re.sub(r"^sm_(\d+)(\d)$", r"SM\1.\2", device.architecture)
-    kind = device.type if device.type == "accelerator" else device.type.upper()
-    return {
-        "kernel_family": next(name for name, family in SHARED.items() if family == key.family)
-        + "_1" * (key.family == "gemm"),
-        "precision": str(precision),
-        "best_kernel": kernel,
-        "best_time": f"{times[ranked[0]] * 1000:.2f}",
-        "best_parameters": " ".join(f"{name}={value}" for name, value in sorted(best.items())),
-        **_arguments(key),
-        "clblast_device_type": kind,
-        "clblast_device_vendor": device.vendor,
-        "clblast_device_architecture": architecture,
-        "clblast_device_name": name,
-        "device": name,
-        "platform_vendor": device.vendor,
-        "platform_version": section.driver,
-        "device_vendor": device.vendor,
-        "device_type": kind,
-        **{name: section.details.get(name, "0") for name in ("device_core_clock", "device_compute_units")},
-        "device_extra_info": architecture * architecture.startswith("SM"),
-        "results": [
-            {
-                "kernel": kernel,
-                "time": float(f"{times[config] * 1000:.9g}"),
-                "parameters": unspell(config) | {"PRECISION": precision},
-            }
-            for config in ranked
-        ],
-    }
-
-
-def _shared_times(section: Section) -> Iterator[tuple[str, float]]:
-    """Slowest first. A split K or a tile makes a kernel that CLBlast does not have."""
-    family, times = section.key.family, section.times
-    for text in sorted(times, key=times.__getitem__, reverse=True):
-        config = unspell(text)
-        if config.get("SPLIT", 1) == 1 and not config.get("TILE_X") and section.key.shape[3:] in ((), (1,)):
-            kept = {
-                name: value
-                for name, value in config.items()
-                if name in (*_EXPORTED[family][1].split(), *IMPLIED)
-            }
-            yield spell(IMPLIED | kept if family == "gemm" else kept), times[text]
-
-
-def _arguments(key: Key) -> dict[str, str]:
-    sizes = zip("mnk", key.shape if key.family == "gemm" else key.shape[::-1], strict=False)
-    two = "2.00+0.50i" if "complex" in key.dtype else "2.000000" if key.dtype == "float16" else "2.00"
-    scalars = ("alpha", "beta") if key.family == "gemm" else ("alpha",)
-    return {f"arg_{name}": str(size) for name, size in sizes} | {f"arg_{name}": two for name in scalars}
+def _scalar(text: str) -> str:
+    """Versions write 2.00 or 2.000000, and 2.00+0.50i or 2+0.5i."""
+    try:
+        return str(complex(text.replace("i", "j")))
+    except ValueError:
+        return text

@@ -1,5 +1,6 @@
 """The tables of winners in CLBlast's C++ headers. They are nested braces, and hold no timings."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +11,10 @@ from .common import Reading, UnknownFormatError, clblast_key, config_of
 
 _PRECISIONS = {"Half": 16, "Single": 32, "Double": 64, "ComplexSingle": 3232, "ComplexDouble": 6464}
 _ENTRY = re.compile(r'\{\s*"\w+"\s*,\s*Precision::k(?:Half|Single|Double|Complex)')
-_TOKEN = re.compile(r'//[^\n]*|"([^"\n]*)"|([{}])|([\w:]+)')
+_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|"([^"\n]*)"|([{}])|(\d+(?:\s*\*\s*\d+)+|[\w:]+)', re.DOTALL)
 _WRAPPERS = ("Name", "Params")
+_CONSTANT = re.compile(r"k(?:DeviceType|DeviceVendor|DeviceName|(?=Default))|CL_DEVICE_TYPE_")
+"""What a named constant, such as kDeviceVendorAMD, has before the text that it stands for."""
 
 
 def read_tables(text: str, reading: Reading) -> None:
@@ -24,10 +27,13 @@ def read_tables(text: str, reading: Reading) -> None:
         key = clblast_key(family, _PRECISIONS[precision.removeprefix("Precision::k")], [0, 0, 0])
         for kind, vendor, rows in groups:
             for architecture, name, values in _rows(rows):
-                device = identity_of(name, vendor, kind.removeprefix("kDeviceType"), architecture)
-                pairs = zip(names[0], values, strict=False) if names else values
+                device = identity_of(name, vendor, kind, architecture)
+                if names and len(values) < len(names[0]):
+                    raise ValueError(f"the row for {device} has too few values")
+                pairs = zip(names[0], values, strict=False) if names else values  # rows are padded
+                parameters = {name: math.prod(map(int, value.split("*"))) for name, value in pairs}
                 reading.sections.append(section := Section(device, key, "clblast-table"))
-                section.add(config_of(section, {name: int(value) for name, value in pairs}), Trial(None))
+                section.add(config_of(section, parameters), Trial(None))
 
 
 def _rows(rows: list[Any]) -> Iterator[tuple[str, str, list[Any]]]:
@@ -35,12 +41,8 @@ def _rows(rows: list[Any]) -> Iterator[tuple[str, str, list[Any]]]:
     for label, content in rows:
         if content and isinstance(content[0], list) and isinstance(content[0][1], list):
             for name, values in content:
-                yield (
-                    label,
-                    name[0] if isinstance(name, list) else name.replace("kDeviceNameDefault", "default"),
-                    values,
-                )
-        else:
+                yield label, name[0] if isinstance(name, list) else name, values
+        elif content:
             yield "", label, content
 
 
@@ -56,6 +58,9 @@ def _braces(text: str, start: int) -> list[Any]:
             if len(stack) == 1:
                 return closed
             stack[-1].append(closed)
-        elif quoted is not None or (word and word not in _WRAPPERS):
-            stack[-1].append(word or quoted)
+        elif quoted is not None:
+            stack[-1].append(quoted)
+        elif word and word not in _WRAPPERS:
+            meaning = _CONSTANT.sub("", word, count=1)
+            stack[-1].append("default" if meaning.lower() in ("all", "default", "defaultdevice") else meaning)
     raise ValueError(f"the table on line {text.count(chr(10), 0, start) + 1} is never closed")

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...kernels.family import Key
-from ..records import Section, Trial, spell
+from ..records import PENALISED, Section, Trial, spell
 
 PRECISIONS = {16: "float16", 32: "float32", 64: "float64", 3232: "complex64", 6464: "complex128"}
 SHARED = {"xgemm": "gemm", "copy": "copy"}
@@ -34,27 +35,38 @@ class Reading:
 
     def add_timed(self, section: Section, parameters: Any, milliseconds: Any) -> None:
         config = config_of(section, parameters)
-        least = -1 if section.key.family == "clblast:gemm_routine" else 0  # whose times are penalties
         try:
             seconds = float(milliseconds) / 1000
         except (TypeError, ValueError):
             seconds = math.nan
-        if max(least, -1e-300) < seconds < math.inf:
+        if is_time(seconds, section.key):
             section.add(config, Trial(seconds))
         else:
             settings = " ".join(f"{name}={value}" for name, value in parameters.items())
             self.refused.append(f"the record {settings} has the time {milliseconds}")
 
 
+def is_time(seconds: float, key: Key) -> bool:
+    return 0 < seconds < math.inf or (seconds == 0 and key.family == PENALISED)
+
+
+def whole(name: str, value: Any) -> int:
+    """A whole number, written as a number or as text."""
+    with suppress(TypeError, ValueError):
+        if (number := float(value)).is_integer():
+            return int(number)
+    raise ValueError(f"{name} is {value!r}, not a whole number")
+
+
 def clblast_key(family: str, precision: Any, sizes: Sequence[int | None]) -> Key:
     """With m, n and k where they are known. CLBlast tunes at 1024 unless told otherwise."""
-    if int(precision) not in PRECISIONS:
+    if (precision := whole("the precision", precision)) not in PRECISIONS:
         raise ValueError(f"the precision {precision} is unknown")
     m, n, k = (size or 1024 for size in sizes)
     shape = {"xgemm": (m, n, k, 1), "copy": (n, m)}.get(family) or tuple(filter(None, sizes))
     if min(shape, default=1) < 1:
         raise ValueError(f"the sizes {shape} are not positive")
-    return Key(SHARED.get(family, f"clblast:{family}"), PRECISIONS[int(precision)], "", "", shape)
+    return Key(SHARED.get(family, f"clblast:{family}"), PRECISIONS[precision], "", "", shape)
 
 
 def config_of(section: Section, parameters: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Kernel Tuner's cache files."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,41 +12,62 @@ from .common import Reading, clblast_key, config_of
 
 _FAILED_TIME = 1e20
 """Older versions record a failure as this, and newer ones by its name."""
+_CPU = re.compile(r"\bcpu\b|xeon|epyc|ryzen|core\(tm\)", re.IGNORECASE)
+"""A cache has the device's name and nothing else."""
 
 
-def close_cache(text: str) -> Any:
+def close_cache(text: str, reading: Reading) -> Any:
     """An interrupted run leaves the cache open, perhaps within a record. None if the text is no cache."""
-    start = text.find('"cache"')
-    if start < 0 or '"tune_params_keys"' not in text[:start]:
+    opening = re.search(r'"cache"\s*:\s*\{', text)
+    if not opening or '"tune_params_keys"' not in text[: opening.start()]:
         return None
-    end = len(text)
+    end = len(text) + 1
     for _ in range(8):  # a record may hold a few objects of its own
-        end = text.rfind("}", start, end)
+        end = max(text.rfind("}", 0, end - 1) + 1, opening.end())
         try:
-            return json.loads((text[: end + 1] if end > 0 else text[: text.find("{", start) + 1]) + "}}")
+            document = json.loads(text[:end] + "}}")
         except json.JSONDecodeError:
-            if end < 0:
-                break
+            continue
+        if rest := text[end:].strip(",} \r\n"):
+            reading.refused.append(f"the cache is cut short in the record {rest[:60]!r}")
+        return document
     return None
 
 
 def read_cache(document: Mapping[str, Any], reading: Reading) -> None:
-    names, kernel, size = document["tune_params_keys"], document["kernel_name"], document.get("problem_size")
-    sizes = [
-        each for each in (size if isinstance(size, list) else [size]) if isinstance(each, int) and each > 0
-    ]
-    if kernel == "Xgemm" and {"MWG", "NWG", "KWG"} <= set(names):
-        precision = document["tune_params"].get("PRECISION", [32])[0]
-        key = clblast_key("xgemm", precision, [*sizes, *sizes[:1] * 2, 0, 0, 0][:3])  # k goes unrecorded
-    else:
-        key = Key(f"kernel-tuner:{kernel}", "", "", "", tuple(sizes))
-    details = {"kernel": kernel, "device": document["device_name"]}
-    device = Identity.of(document["device_name"], type="gpu")
-    section = Section(device, key, "kernel-tuner", variant=spell({"kernel": kernel}), details=details)
-    reading.sections.append(section)
+    names, sections = document["tune_params_keys"], dict[Any, Section]()
+    is_xgemm = document["kernel_name"] == "Xgemm" and {"MWG", "NWG", "KWG"} <= set(names)
     for record in document["cache"].values():
-        parameters, time = {name: record[name] for name in names}, record.get("time", record.get("__error__"))
-        if (isinstance(time, str) and time.endswith("Config")) or time == _FAILED_TIME:
-            section.add(config_of(section, parameters), Trial(None, "failed", str(time)))
+        parameters = {name: record[name] for name in names}
+        precision = parameters.get("PRECISION", 32) if is_xgemm else None
+        if precision not in sections:
+            reading.sections.append(sections.setdefault(precision, _section(document, precision)))
+        section = sections[precision]
+        if failure := _failure(record, parameters):
+            section.add(config_of(section, parameters), Trial(None, "failed", failure))
         else:
-            reading.add_timed(section, parameters, time)
+            reading.add_timed(section, parameters, record.get("time"))
+
+
+def _section(document: Mapping[str, Any], precision: Any) -> Section:
+    """Of CLBlast's Xgemm if there is a precision, and else of a kernel that kernsmith does not know."""
+    name, kernel, size = document["device_name"], document["kernel_name"], document.get("problem_size")
+    if not name.strip():
+        raise KeyError("device_name")
+    given = size if isinstance(size, list) else [size]
+    sizes = [int(each) for each in given if str(each).isdecimal() and int(each)]
+    if precision is None:
+        key = Key(f"kernel-tuner:{kernel}", "", "", "", tuple(sizes))
+    else:
+        key = clblast_key("xgemm", precision, [*sizes, *sizes[:1] * 2, 0, 0, 0][:3])  # k goes unrecorded
+    device = Identity.of(name, type="cpu" if _CPU.search(name) else "gpu")
+    details = {"kernel": kernel, "device": name}
+    return Section(device, key, "kernel-tuner", variant=spell({"kernel": kernel}), details=details)
+
+
+def _failure(record: Mapping[str, Any], parameters: Mapping[str, Any]) -> str:
+    """Its name, such as InvalidConfig, stands in place of the objective, which need not be the time."""
+    if record.get("time") == _FAILED_TIME:
+        return "failed"
+    results = (value for name, value in record.items() if name not in parameters)
+    return next((value for value in results if isinstance(value, str) and value.endswith("Config")), "")

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
@@ -11,7 +10,7 @@ from ...core.text import inert, uninert
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import IMPORTED, MEASURED, STATUSES, Section, Trial, spell
-from .common import Reading, UnknownFormatError
+from .common import Reading, UnknownFormatError, is_time, whole
 
 FORMAT, VERSION = "kernsmith tuning results", 1
 _HEAD = (*Identity._fields, *Key._fields, "origin", "driver", "generator", "variant")
@@ -42,7 +41,7 @@ def read_json(document: Mapping[str, Any], reading: Reading) -> None:
 
 
 def write_csv(sections: Iterable[Section], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(COLUMNS)
     for section in sections:
         head = [*map(inert, _head(section).values()), json.dumps(section.details)]
@@ -112,14 +111,13 @@ def _section(head: Mapping[str, Any], details: Any) -> Section:
     if origin not in (MEASURED, *IMPORTED):
         raise ValueError(f"the origin {head['origin']!r} is unknown")
     family = head["family"] if ":" in head["family"] else head["family"].lower()
-    shape = tuple(int(size) for size in head["shape"].lower().split("x") if size)
+    shape = tuple(whole("a size", size) for size in head["shape"].lower().split("x") if size)
     key = Key(family, *(head[name].lower() for name in ("dtype", "precision", "layout")), shape)  # type: ignore[call-arg]
     device = Identity.of(*(head[name] for name in Identity._fields))
-    if not (family and min(shape, default=0) >= 0 and 0 <= int(head["generator"]) < 1 << 31):
+    generator = whole("generator", head["generator"])
+    if not (family and min(shape, default=0) >= 0 and 0 <= generator < 1 << 31):
         raise ValueError("a section needs a family, and sizes and a generator that are not negative")
-    return Section(
-        device, key, origin, str(head["driver"]), int(head["generator"]), str(head["variant"]), dict(details)
-    )
+    return Section(device, key, origin, head["driver"].strip(), generator, head["variant"], dict(details))
 
 
 def _add(
@@ -128,10 +126,8 @@ def _add(
     if status not in STATUSES:
         raise ValueError(f"the status {status!r} is unknown")
     text = spell(dict(config))
-    is_penalty = seconds == 0 and section.key.family == "clblast:gemm_routine"
-    if status == "ok" and not (
-        is_penalty or (section.origin == "clblast-table" if seconds is None else 0 < seconds < math.inf)
-    ):
+    is_sound = section.origin == "clblast-table" if seconds is None else is_time(seconds, section.key)
+    if status == "ok" and not is_sound:
         reading.refused.append(f"the record {text} has the time {seconds}")
         return
     section.add(text, Trial(seconds if status == "ok" else None, status, str(detail)))

@@ -1,0 +1,9 @@
+"""kernsmith db."""
+
+from ..options import new_app
+from . import exporting, importing, lookup, reports
+
+app = new_app()
+app.command("import")(importing.import_)
+for command in (exporting.export, reports.show, lookup.lookup, reports.defaults):
+    app.command()(command)
