@@ -88,12 +88,15 @@ def _pick(runs: Sequence[Section], times: Sequence[dict[str, float]], bests: Seq
         (c for c, count in counts.items() if count > 1 and c not in unsound),
         key=lambda c: (-counts[c], slowdowns[c], c),
     )
-    for config in shared:
-        if family not in FAMILIES or not obstacle(family, config):
-            return config
+
+    def is_valid(config: str) -> bool:
+        return family not in FAMILIES or not obstacle(family, config)
+
+    if best_shared := next(filter(is_valid, shared), None):
+        return best_shared
     # With nothing shared, take the winner that is most like the others.
     crowned = (run.choice if family in FAMILIES else run.winner for run in runs)
-    winners = [each for each in crowned if each and each not in unsound]
+    winners = [each for each in crowned if each and each not in unsound and is_valid(each)]
     return min(
         winners,
         key=lambda one: sum(_distance(unspell(one), unspell(other)) for other in winners),

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import log2
+from operator import sub
 from pathlib import Path
 from typing import Any, Generic, NamedTuple
 
 from ..core.errors import ConfigError
 from ..core.limits import Limits
 from ..kernels import FAMILIES
-from ..kernels.family import C, Key, Problem
+from ..kernels.family import C, Key, Problem, bucket
 from ..runtime import Device
-from .identity import Identity
+from .identity import CUT, Identity
 from .records import MEASURED, Section, unspell
 from .shipped import shipped_sections
 from .store import DatabaseError, Store, paths
@@ -94,14 +95,14 @@ def look_up(problem: Problem[C], target: Target) -> Answer[C]:
 def entries_for(problem: Problem[Any], target: Target) -> Iterator[Entry]:
     """Everything that speaks of this device and this kind of problem, the most fitting first."""
     key, device = problem.key, target.identity
-    bucketed = key.bucketed
+    octaves = _octaves(key.shape)
 
     def rank(entry: Entry) -> tuple[Any, ...]:
         section = entry.section
         return (
             _TIERS.index((section.device.level, section.is_imported)),
             entry.source == SHIPPED,
-            distance(section.key.bucketed, bucketed),
+            sum(map(abs, map(sub, _octaves(section.key.shape), octaves))),
             bool(entry.stale),
             section.device.backend not in ("", device.backend),
             not section.device.architecture,  # different GPUs may share a name
@@ -132,6 +133,10 @@ def distance(first: Key, second: Key) -> float:
     return sum(
         abs(log2(max(1, one) / max(1, other))) for one, other in zip(first.shape, second.shape, strict=False)
     )
+
+
+def _octaves(shape: tuple[int, ...]) -> list[int]:
+    return [bucket(size).bit_length() for size in shape]
 
 
 def _adopt(problem: Problem[C], section: Section, target: Target) -> C:
@@ -181,7 +186,7 @@ def _read(
     else:
         who = [
             f"{same} name = ?4",
-            f"{same} name LIKE '%...'",
+            f"{same} name BETWEEN substr(?4, 1, 4) AND substr(?4, 1, 4) || '~' AND name LIKE '%{CUT}'",
             f"{same} name = '' AND architecture = nullif(?5, '')",
         ]
     where = f"id IN ({' UNION '.join(who)}) AND layout IN (?3, '') AND winner NOT NULL"

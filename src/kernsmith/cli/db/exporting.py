@@ -61,9 +61,12 @@ def _format(asked: set[str], target: Path | None) -> str:
 def _export_for_clblast(sections: Iterable[Section], folder: Path | None) -> None:
     if folder is None:
         raise ValueError("name a folder for CLBlast's files")
-    count, spellings = 0, {Target.of(each).identity.name: each.name for each in devices()}
+    count, present = 0, [(Target.of(each), each.name) for each in devices()]
     for section in sections:
-        if document := tuner_output(section, spellings.get(section.device.name, "")):
+        # Two drivers may spell one device differently.
+        spellings = {here.driver: name for here, name in present if here.identity.name == section.device.name}
+        spelling = spellings.get(section.driver) or next(iter(spellings.values()), "")
+        if document := tuner_output(section, spelling):
             count += 1
             place = folder / re.sub(r"[^a-z0-9]+", "_", f"{section.id} {section.device.name}")
             place.mkdir(parents=True, exist_ok=True)
