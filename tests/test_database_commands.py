@@ -82,6 +82,7 @@ def resaved(text, change=lambda row: row, **dialect):
     "resave",
     [
         lambda text: "\ufeff" + resaved(text),
+        lambda text: text.replace('COPY_VW"":2', 'COPY_VW"":2.0'),
         lambda text: "Results\n\n" + text + ",,,\n" + text,
         lambda text: resaved(text, lambda row: [*row[::-1], "note"], delimiter="\t"),
         lambda text: resaved(text, delimiter=";").replace(";0.25;", ";0,25;"),
@@ -98,7 +99,9 @@ def test_a_csv_that_a_spreadsheet_saved(resave, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("0.5,", "soon,", "line 3"),
+        ("0.5,", "soon,", "line 3: seconds is 'soon'"),
+        ('"radeon one"', "", "name of its device"),
+        ('"gpu"', "gpu.", "not 'gpu.'"),
         ('"yes"', '"maybe"', "line 2: winner"),
         ('"ok"', '"fine"', "status 'fine'"),
         ('"driver",', '"chauffeur",', "lacks the columns driver"),

@@ -1,6 +1,8 @@
 import csv
 import json
 from collections import defaultdict
+from dataclasses import replace
+from operator import itemgetter
 
 import pytest
 from results import (
@@ -14,13 +16,14 @@ from results import (
     gpu,
     keep,
     measured,
+    posed,
     real,
     settings,
     tuner_json,
     write,
 )
 
-from kernsmith.database import Identity, Trial, shipped
+from kernsmith.database import Identity, Trial, look_up, shipped
 from kernsmith.database.records import spell, unspell
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -127,6 +130,33 @@ def count_matches(runs, version):
 def test_the_real_adreno_winners_match_clblasts_table():
     db("import", real("clblast-tuner-json/adreno_730"), real("clblast-tuner-json/adreno_740"))
     assert count_matches(contents(), "eeff2514") == 59
+
+
+def test_every_device_of_clblasts_real_table_gets_a_legal_config(tmp_path):
+    rows = [row for row in clblast_rows("eeff2514") if (row["family"], row["precision"]) == ("xgemm", "32")]
+    group = '{ kDeviceType%s, "%s", { { "%s", { { Name{"%-50s"}, Params{ %s } } } } } },'
+    groups = [
+        group
+        % (
+            *itemgetter("type", "vendor", "architecture", "device")(row),
+            str([*row["parameters"].values()])[1:-1],
+        )
+        for row in rows
+    ]
+    names = json.dumps(list(rows[0]["parameters"]))[1:-1]
+    text = f'Entry e = {{ "Xgemm", Precision::kSingle, {{ {names} }}, {{ {"".join(groups)} }} }};'
+    db("import", write(tmp_path / "xgemm_32.hpp", text))
+    problem, served, runnable = posed("matmul 1024x1024x1024"), 0, 0
+    for row in rows:
+        if row["type"] == "GPU" and row["device"] != "default":
+            target = gpu(row["device"], row["vendor"], row["architecture"])
+            target = target._replace(limits=replace(target.limits, max_threads=1024, shared_bytes=1 << 16))
+            config = look_up(problem, target).config
+            problem.constrain(config, target.limits)
+            runnable += row["parameters"]["GEMMK"] == 0
+            served += row["parameters"].items() <= (config.settings | {"GEMMK": 0, "KREG": 1}).items()
+    # Rows that differ only in spelling are one device's, and the last of them serves.
+    assert served >= runnable - 3 > 100
 
 
 def test_real_timings_from_2016_give_the_winners_of_that_table(tmp_path):

@@ -221,6 +221,13 @@ def test_a_cache_cut_anywhere_gives_its_whole_records(tmp_path, pack):
         assert len(reading.refused) == (text[:end].count('\n"', text.index('"cache"')) > count)
 
 
+@pytest.mark.parametrize("save", [float, str])
+def test_whole_numbers_that_another_program_saved(tmp_path, save):
+    config = {name: save(value) for name, value in XGEMM.items()}
+    _, (run,) = load(tmp_path, cache_text((config, 1.0)).replace("2048", "512.0"))
+    assert (run.choice, run.key.shape) == (spell(XGEMM), (512, 512, 512, 1))
+
+
 def test_a_cache_of_two_precisions_is_two_runs(tmp_path):
     _, runs = load(tmp_path, cache_text(CACHED[0], (CACHED[0][0] | {"PRECISION": 64}, 8.0)))
     assert [(run.key.dtype, run.seconds) for run in runs] == [("float32", 0.003), ("float64", 0.008)]

@@ -58,6 +58,16 @@ def whole(name: str, value: Any) -> int:
     raise ValueError(f"{name} is {value!r}, not a whole number")
 
 
+def as_numbers(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Other programs may have saved 8 as 8.0 or "8". What is no whole number stays as it is."""
+    numbers = dict(config)
+    for name, value in numbers.items():
+        if isinstance(value, float | str):
+            with suppress(ValueError):
+                numbers[name] = whole(name, value)
+    return numbers
+
+
 def clblast_key(family: str, precision: Any, sizes: Sequence[int | None]) -> Key:
     """With m, n and k where they are known. CLBlast tunes at 1024 unless told otherwise."""
     if (precision := whole("the precision", precision)) not in PRECISIONS:

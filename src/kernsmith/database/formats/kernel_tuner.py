@@ -8,7 +8,7 @@ from typing import Any
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import Section, Trial, spell
-from .common import Reading, clblast_key, config_of
+from .common import Reading, as_numbers, clblast_key, config_of
 
 _FAILED_TIME = 1e20
 """Older versions record a failure as this, and newer ones by its name."""
@@ -39,6 +39,8 @@ def read_cache(document: Mapping[str, Any], reading: Reading) -> None:
     is_xgemm = document["kernel_name"] == "Xgemm" and {"MWG", "NWG", "KWG"} <= set(names)
     for record in document["cache"].values():
         parameters = {name: record[name] for name in names}
+        if is_xgemm:
+            parameters = as_numbers(parameters)
         precision = parameters.get("PRECISION", 32) if is_xgemm else None
         if precision not in sections:
             reading.sections.append(sections.setdefault(precision, _section(document, precision)))
@@ -52,10 +54,10 @@ def read_cache(document: Mapping[str, Any], reading: Reading) -> None:
 def _section(document: Mapping[str, Any], precision: Any) -> Section:
     """Of CLBlast's Xgemm if there is a precision, and else of a kernel that kernsmith does not know."""
     name, kernel, size = document["device_name"], document["kernel_name"], document.get("problem_size")
-    if not name.strip():
+    if not (name and name.strip()):
         raise KeyError("device_name")
     given = size if isinstance(size, list) else [size]
-    sizes = [int(each) for each in given if str(each).isdecimal() and int(each)]
+    sizes = [int(found[1]) for each in given if (found := re.fullmatch(r"([1-9]\d*)(\.0)?", str(each)))]
     if precision is None:
         key = Key(f"kernel-tuner:{kernel}", "", "", "", tuple(sizes))
     else:

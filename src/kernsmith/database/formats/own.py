@@ -10,9 +10,10 @@ from ...core.text import inert, uninert
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import IMPORTED, MEASURED, STATUSES, Section, Trial, spell
-from .common import Reading, UnknownFormatError, is_time, whole
+from .common import Reading, UnknownFormatError, as_numbers, is_time, whole
 
 FORMAT, VERSION = "kernsmith tuning results", 1
+_TYPES = ("gpu", "cpu", "accelerator", "")
 _HEAD = (*Identity._fields, *Key._fields, "origin", "driver", "generator", "variant")
 COLUMNS = (*_HEAD, "details", "config", "seconds", "status", "detail", "winner")
 
@@ -30,7 +31,7 @@ def write_json(sections: Iterable[Section], file: TextIO) -> None:
 
 
 def read_json(document: Mapping[str, Any], reading: Reading) -> None:
-    if document["version"] > VERSION:
+    if whole("the version", document["version"]) > VERSION:
         raise ValueError(
             f"it has format {document['version']}, from a newer kernsmith; this one reads {VERSION}"
         )
@@ -62,8 +63,7 @@ def read_csv(text: str, reading: Reading) -> None:
                 )
             if row["winner"].lower() not in ("yes", "no", ""):
                 raise ValueError(f"winner is yes or empty, not {row['winner']!r}")
-            seconds = float(row["seconds"].replace(",", ".")) if row["seconds"] else None
-            trial = seconds, row["status"].lower(), row["detail"]
+            trial = _seconds(row["seconds"]), row["status"].lower(), row["detail"]
             _add(
                 reading,
                 sections[head],
@@ -73,6 +73,13 @@ def read_csv(text: str, reading: Reading) -> None:
             )
         except (ValueError, TypeError) as error:
             raise ValueError(f"line {line}: {error}") from None
+
+
+def _seconds(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", ".")) if cell else None
+    except ValueError:
+        raise ValueError(f"seconds is {cell!r}, not a number") from None
 
 
 def _csv_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -114,6 +121,10 @@ def _section(head: Mapping[str, Any], details: Any) -> Section:
     shape = tuple(whole("a size", size) for size in head["shape"].lower().split("x") if size)
     key = Key(family, *(head[name].lower() for name in ("dtype", "precision", "layout")), shape)  # type: ignore[call-arg]
     device = Identity.of(*(head[name] for name in Identity._fields))
+    if not device.name and origin != "clblast-table":  # it would pass for a default
+        raise ValueError("a section needs the name of its device")
+    if device.type not in _TYPES:
+        raise ValueError(f"the type of a device is gpu, cpu or accelerator, not {head['type']!r}")
     generator = whole("generator", head["generator"])
     if not (family and min(shape, default=0) >= 0 and 0 <= generator < 1 << 31):
         raise ValueError("a section needs a family, and sizes and a generator that are not negative")
@@ -125,7 +136,7 @@ def _add(
 ) -> None:
     if status not in STATUSES:
         raise ValueError(f"the status {status!r} is unknown")
-    text = spell(dict(config))
+    text = spell(dict(config) if ":" in section.key.family else as_numbers(config))
     is_sound = section.origin == "clblast-table" if seconds is None else is_time(seconds, section.key)
     if status == "ok" and not is_sound:
         reading.refused.append(f"the record {text} has the time {seconds}")
