@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
@@ -11,9 +10,10 @@ from ...core.text import inert, uninert
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import IMPORTED, MEASURED, STATUSES, Section, Trial, spell
-from .common import Reading, UnknownFormatError
+from .common import Reading, UnknownFormatError, as_numbers, is_time, whole
 
 FORMAT, VERSION = "kernsmith tuning results", 1
+_TYPES = ("gpu", "cpu", "accelerator", "")
 _HEAD = (*Identity._fields, *Key._fields, "origin", "driver", "generator", "variant")
 COLUMNS = (*_HEAD, "details", "config", "seconds", "status", "detail", "winner")
 
@@ -31,7 +31,7 @@ def write_json(sections: Iterable[Section], file: TextIO) -> None:
 
 
 def read_json(document: Mapping[str, Any], reading: Reading) -> None:
-    if document["version"] > VERSION:
+    if whole("the version", document["version"]) > VERSION:
         raise ValueError(
             f"it has format {document['version']}, from a newer kernsmith; this one reads {VERSION}"
         )
@@ -42,7 +42,7 @@ def read_json(document: Mapping[str, Any], reading: Reading) -> None:
 
 
 def write_csv(sections: Iterable[Section], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(COLUMNS)
     for section in sections:
         head = [*map(inert, _head(section).values()), json.dumps(section.details)]
@@ -63,8 +63,7 @@ def read_csv(text: str, reading: Reading) -> None:
                 )
             if row["winner"].lower() not in ("yes", "no", ""):
                 raise ValueError(f"winner is yes or empty, not {row['winner']!r}")
-            seconds = float(row["seconds"].replace(",", ".")) if row["seconds"] else None
-            trial = seconds, row["status"].lower(), row["detail"]
+            trial = _seconds(row["seconds"]), row["status"].lower(), row["detail"]
             _add(
                 reading,
                 sections[head],
@@ -74,6 +73,13 @@ def read_csv(text: str, reading: Reading) -> None:
             )
         except (ValueError, TypeError) as error:
             raise ValueError(f"line {line}: {error}") from None
+
+
+def _seconds(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", ".")) if cell else None
+    except ValueError:
+        raise ValueError(f"seconds is {cell!r}, not a number") from None
 
 
 def _csv_rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -112,14 +118,17 @@ def _section(head: Mapping[str, Any], details: Any) -> Section:
     if origin not in (MEASURED, *IMPORTED):
         raise ValueError(f"the origin {head['origin']!r} is unknown")
     family = head["family"] if ":" in head["family"] else head["family"].lower()
-    shape = tuple(int(size) for size in head["shape"].lower().split("x") if size)
+    shape = tuple(whole("a size", size) for size in head["shape"].lower().split("x") if size)
     key = Key(family, *(head[name].lower() for name in ("dtype", "precision", "layout")), shape)  # type: ignore[call-arg]
     device = Identity.of(*(head[name] for name in Identity._fields))
-    if not (family and min(shape, default=0) >= 0 and 0 <= int(head["generator"]) < 1 << 31):
+    if not device.name and origin != "clblast-table":  # it would pass for a default
+        raise ValueError("a section needs the name of its device")
+    if device.type not in _TYPES:
+        raise ValueError(f"the type of a device is gpu, cpu or accelerator, not {head['type']!r}")
+    generator = whole("generator", head["generator"])
+    if not (family and min(shape, default=0) >= 0 and 0 <= generator < 1 << 31):
         raise ValueError("a section needs a family, and sizes and a generator that are not negative")
-    return Section(
-        device, key, origin, str(head["driver"]), int(head["generator"]), str(head["variant"]), dict(details)
-    )
+    return Section(device, key, origin, head["driver"].strip(), generator, head["variant"], dict(details))
 
 
 def _add(
@@ -127,11 +136,9 @@ def _add(
 ) -> None:
     if status not in STATUSES:
         raise ValueError(f"the status {status!r} is unknown")
-    text = spell(dict(config))
-    is_penalty = seconds == 0 and section.key.family == "clblast:gemm_routine"
-    if status == "ok" and not (
-        is_penalty or (section.origin == "clblast-table" if seconds is None else 0 < seconds < math.inf)
-    ):
+    text = spell(dict(config) if ":" in section.key.family else as_numbers(config))
+    is_sound = section.origin == "clblast-table" if seconds is None else is_time(seconds, section.key)
+    if status == "ok" and not is_sound:
         reading.refused.append(f"the record {text} has the time {seconds}")
         return
     section.add(text, Trial(seconds if status == "ok" else None, status, str(detail)))
