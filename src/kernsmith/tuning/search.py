@@ -14,11 +14,17 @@ Times: TypeAlias = Mapping[str, float | None]
 
 _AT_RANDOM = 8
 """Trials before there is a model, where nothing is known."""
-_OPTIMISM, _OPTIMISM_WITH_PRIORS = 3.5, 2.0
+_OPTIMISM, _OPTIMISM_WITH_PRIORS = 3.5, 1.0
 """Standard deviations added to a prediction."""
 _EMPHASIS = 1.5
 """The power of relative speed that is modelled. Slow configs then all look alike, and so do failures."""
-_PRIOR_WEIGHT = 0.3
+_PRIOR_WEIGHT = 0.03
+"""Expected of the priors' speeds together, as features of the model."""
+_PRIOR_SLOPE, _PRIOR_STIFFNESS = 0.25, 1.0
+"""How speed here is expected to follow those features, and how many trials that belief is worth."""
+_PATIENCE = 100
+"""Trials after which a search with priors explores as widely as one without."""
+_MOST_FAVOURITES = 4
 _MOST_FITTED, _SHORTLIST, _RESCAN = 256, 2000, 4
 
 
@@ -44,7 +50,11 @@ class Search:
             _Prior(times, self._features, self._random) for times in priors if any(times.values())
         ]
         self._x = self._described(self._configs, self._features(parsed))
-        self._model = Surrogate(np.append(self._features.weights, [_PRIOR_WEIGHT] * bool(self._priors)))
+        self._hints = slice(len(self._features.weights), None)
+        """The columns that hold the priors' speeds."""
+        weights = [_PRIOR_WEIGHT / len(self._priors) for _ in self._priors]
+        self._model = Surrogate(np.append(self._features.weights, weights))
+        self._first += self._favourites()
         self._times: dict[int, float] = {}
         self._asked: set[int] = set()
         self._shortlist, self._scanned_at, self._learned_at, self._grown = np.empty(0, int), 0, 0, set[int]()
@@ -59,9 +69,10 @@ class Search:
         if not free.size:
             return None
         measured = sum(seconds < np.inf for seconds in self._times.values())
-        if self._priors and measured < 3:  # their favourite, and then two more of the better half
-            ranked = free[np.argsort(-self._x[free, -1], kind="stable")]
-            return self._take(ranked[int(self._random.integers(len(ranked) // 20 + 1)) * bool(self._asked)])
+        if self._priors and measured < 3:  # among the best twentieth, and wider with each failure
+            ranked = free[np.argsort(-self._x[free, self._hints].mean(axis=1), kind="stable")]
+            reach = len(ranked) * min(20, 1 + len(self._times) - measured) // 20
+            return self._take(self._random.choice(ranked[: reach + 1]))
         if not self._priors and (len(self._asked) < _AT_RANDOM or measured < 2):
             return self._take(self._random.choice(free))
         return self._take(self._most_promising(free))
@@ -75,11 +86,19 @@ class Search:
         self._asked.add(int(number))
         return self._configs[number]
 
+    def _favourites(self) -> list[str]:
+        """The priors' joint best, and each one's own, since this device may be like only one of them."""
+        if not self._priors:
+            return []
+        hints = self._x[:, self._hints]
+        best = dict.fromkeys([hints.mean(axis=1).argmax(), *hints.argmax(axis=0)])
+        return [self._configs[number] for number in best][:_MOST_FAVOURITES]
+
     def _most_promising(self, free: HostArray) -> int:
         numbers, y = _fitted(self._times, self._random)
         x, model = self._x[numbers], self._model
-        slope = self._slope(x, y)
-        y = y - slope * x[:, -1]
+        slopes = self._slopes(x[:, self._hints], y)
+        y = y - x[:, self._hints] @ slopes
         model.learn(x, y, min(12, 4 * (len(self._times) - self._learned_at)))
         self._learned_at = len(self._times)
         model.condition(x, y)
@@ -90,8 +109,7 @@ class Search:
 
         def promise(candidates: HostArray) -> HostArray:
             mean, deviation = model.predict(self._x[candidates])
-            optimism = _OPTIMISM_WITH_PRIORS if self._priors else _OPTIMISM
-            bound: HostArray = mean + optimism * deviation + slope * self._x[candidates, -1]
+            bound: HostArray = mean + self._optimism * deviation + self._x[candidates, self._hints] @ slopes
             return bound
 
         self._shortlist = np.intersect1d(self._shortlist, free)
@@ -102,12 +120,21 @@ class Search:
             )
         return int(self._shortlist[np.argmax(promise(self._shortlist))])
 
-    def _slope(self, x: HostArray, y: HostArray) -> float:
-        """How speed here follows the priors' speed: at first in step, and in time as the trials say."""
-        if not self._priors:
-            return 0.0
-        prior = x[:, -1] - x[:, -1].mean()
-        return max(0.0, float((prior @ (y - y.mean()) + 0.25) / (prior @ prior + 1)))
+    @property
+    def _optimism(self) -> float:
+        """Priors are trusted at first. The longer a search goes on, the less they can have been worth."""
+        doubt = min(1.0, len(self._times) / _PATIENCE) if self._priors else 1.0
+        return _OPTIMISM_WITH_PRIORS + doubt * (_OPTIMISM - _OPTIMISM_WITH_PRIORS)
+
+    @staticmethod
+    def _slopes(hints: HostArray, y: HostArray) -> HostArray:
+        """How speed here follows each prior's: at first all alike, and in time as the trials say."""
+        count, hints = hints.shape[1], hints - hints.mean(axis=0)
+        slopes: HostArray = np.linalg.solve(
+            hints.T @ hints + _PRIOR_STIFFNESS * np.eye(count),
+            hints.T @ (y - y.mean()) + _PRIOR_STIFFNESS * _PRIOR_SLOPE / max(1, count),
+        )
+        return np.maximum(slopes, 0)
 
     def _grow(self) -> None:
         """Add the neighbours of the best few."""
@@ -126,11 +153,9 @@ class Search:
             )
 
     def _described(self, configs: Sequence[str], features: HostArray) -> HostArray:
-        """With priors, one more feature is their mean relative speed, in units of about a deviation."""
-        if not self._priors:
-            return features
-        speeds = np.mean([prior.speeds(configs, features) for prior in self._priors], axis=0)
-        return np.hstack([features, 4 * speeds[:, None].astype(np.float32)])
+        """Each prior's relative speed is one more feature, in units of about a deviation."""
+        speeds = [4 * prior.speeds(configs, features).astype(np.float32) for prior in self._priors]
+        return np.column_stack([features, *speeds])
 
 
 class _Prior:
