@@ -1,13 +1,13 @@
 """kernsmith tune."""
 
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,29 +15,22 @@ from rich.progress import Progress
 
 from ..bench import Spec
 from ..bench.spec import spell_settings
-from ..bench.suites import for_tuning
 from ..database import Store
 from ..runtime import current_queue
 from ..runtime.selection import find_device
-from ..tuning import Attempt, replay
+from ..tuning import Attempt
 from ..tuning.cluster import crews_at
-from ..tuning.errands import Job
-from ..tuning.program import needs_of
-from ..tuning.search import Times
 from ..tuning.session import Options, Session
 from ..tuning.station import Crew, Station
 from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session
 from .output import Report, errors, figure, progress, table
+from .tune_replay import replay_file
+from .tune_tasks import Task, given_tasks, program_tasks
 
-_LEAST_SECONDS = 4
-"""For one problem. Those that would get less are left out."""
+Row = dict[str, Any]
 
-
-class Task(NamedTuple):
-    name: str
-    job: Job
-    fixed: dict[str, Any]
-    budget: float
+_MOST_KINDS = 256
+"""Of device in a cluster, that are tuned at once."""
 
 
 def tune(
@@ -72,106 +65,101 @@ def tune(
         options = Options((math.inf if exhaustive else 60) if budget is None else budget, seed, exhaustive)
         if sum(each is not None for each in (spec, program, recording)) > 1:
             raise ValueError("give only one of a problem, --program and --replay")
-        if recording is not None:
-            _replay(
-                report,
-                recording,
-                prior or [],
-                10**9 if exhaustive and evaluations is None else evaluations,
-                options,
+        if cluster is not None and (device or recording is not None):
+            raise ValueError(
+                "--cluster goes with neither --device nor --replay: its workers bring the devices"
             )
+        if cluster is not None and not cluster.strip():
+            raise ValueError("--cluster needs a scheduler's address, such as tcp://127.0.0.1:8786")
+        if recording is not None:
+            replay_file(report, recording, prior or [], evaluations, options)
             return
         if prior or evaluations is not None:
             raise ValueError("--prior and --evaluations go with --replay")
         if spec:
             spec.posed()
         Store(writable=True).__exit__()  # so that a damaged database stops this before any work is done
-        by_device = _program_tasks(program, options.budget) if program is not None else None
-        with progress() as bar:
-            if cluster:
-                with crews_at(cluster) as crews, ThreadPoolExecutor(len(crews)) as pool:
-                    tasks = [task for each in by_device.values() for task in each] if by_device else None
-                    runs = [
-                        pool.submit(_tune_all, crew, tasks or _tasks(spec, crew, options), options, bar)
-                        for crew in crews
-                    ]
-                    rows = [row for run in runs for row in run.result()]
-            else:
-                rows = []
-                for name, tasks in (by_device or {"": []}).items():
-                    with Station(find_device(name) if name else current_queue().context.device) as station:
-                        rows += _tune_all(station, tasks or _tasks(spec, station, options), options, bar)
-        _show(report, rows)
+        found = None if program is None else program_tasks(program, device, options.budget)
+        rows: list[Row] = []
+        try:
+            with progress() as bar:
+                if cluster:
+                    rows.extend(_on_cluster(cluster, spec, found, options, bar))
+                else:
+                    rows.extend(_here(spec, found, options, bar))
+        finally:
+            if rows:  # what was finished before a failure is stored, and so is reported
+                _show(report, rows)
 
 
-def _tasks(spec: Spec | None, crew: Crew, options: Options) -> list[Task]:
-    specs = [spec] if spec else for_tuning(crew.target.limits)
-    # Products have by far the largest space, and the most to gain.
-    weights = [3 if each.family == "gemm" else 1 for each in specs]
-    return [
-        Task(
-            str(each),
-            Job.of(each.posed()[0], bool(each.options.get("beta"))),
-            each.config,
-            options.budget * weight / sum(weights),
-        )
-        for each, weight in zip(specs, weights, strict=True)
-    ]
+def _here(
+    spec: Spec | None, found: dict[str, list[Task]] | None, options: Options, bar: Progress
+) -> Iterator[Row]:
+    if found:
+        work = {find_device(name): tasks for name, tasks in found.items()}
+    else:
+        device = current_queue().context.device
+        work = {device: given_tasks(spec, device.limits, options.budget)}
+    for device, tasks in work.items():
+        with Station(device) as station:
+            yield from _tune_all(station, tasks, options, bar)
 
 
-def _program_tasks(command: str, budget: float) -> dict[str, list[Task]]:
-    """By device. The budget is shared out by the square root of each problem's cost."""
-    needs = needs_of(command)
-    count = len(needs)
-    while count > 1 and budget * needs[count - 1].seconds ** 0.5 < _LEAST_SECONDS * sum(
-        n.seconds**0.5 for n in needs[:count]
-    ):
-        count -= 1
-    if count < len(needs):
-        errors.print(f"The budget leaves out the {len(needs) - count} cheapest of {len(needs)} problems.")
-    total, tasks = sum(need.seconds**0.5 for need in needs[:count]), dict[str, list[Task]]()
-    for need in needs[:count]:
-        name = f"{need.job.problem.key}, {need.calls} calls"
-        tasks.setdefault(need.device, []).append(Task(name, need.job, {}, budget * need.seconds**0.5 / total))
-    return tasks
+def _on_cluster(
+    address: str, spec: Spec | None, found: dict[str, list[Task]] | None, options: Options, bar: Progress
+) -> Iterator[Row]:
+    """Each kind of device at once, and each with the whole budget."""
+    tasks = [task for each in (found or {}).values() for task in each]
+
+    def tune_on(crew: Crew, rows: list[Row]) -> None:
+        own = tasks or given_tasks(spec, crew.target.limits, options.budget)
+        rows.extend(_tune_all(crew, own, options, bar))
+
+    # On Ctrl-C the crews close first, which ends the threads that the pool waits for.
+    with ThreadPoolExecutor(_MOST_KINDS) as pool, crews_at(address, errors.print) as crews:
+        tables: list[list[Row]] = [[] for _ in crews]
+        runs = [pool.submit(tune_on, crew, rows) for crew, rows in zip(crews, tables, strict=True)]
+        wait(runs)
+    for rows in tables:
+        yield from rows
+    for run in runs:
+        run.result()
 
 
-def _tune_all(crew: Crew, tasks: Sequence[Task], options: Options, bar: Progress) -> list[dict[str, Any]]:
-    total, start, rows = sum(task.budget for task in tasks), monotonic(), []
+def _tune_all(crew: Crew, tasks: Sequence[Task], options: Options, bar: Progress) -> Iterator[Row]:
+    total, start = sum(task.budget for task in tasks), monotonic()
     line = bar.add_task("starting", total=total if total < math.inf else None)
     with Store(writable=True) as store:
         for task in tasks:
 
             def note(attempt: Attempt, best: float, name: str = task.name) -> None:
-                bar.update(
-                    line, completed=monotonic() - start, description=f"best {figure(best * 1e6)} us: {name}"
-                )
+                so_far = f"best {figure(best * 1e6)} us" if best < math.inf else "no result yet"
+                bar.update(line, completed=monotonic() - start, description=f"{so_far}: {name}")
                 if attempt.status != "ok":
                     errors.print(f"{attempt.status}: {spell_settings(attempt.config)}: {attempt.detail}")
 
             tuning = Session(
                 task.job, crew, store, replace(options, budget=task.budget, fixed=task.fixed, progress=note)
             ).run()
-            rows.append(
-                {
-                    "device": str(crew.target.identity),
-                    "problem": task.name,
-                    "default_seconds": tuning.default_seconds,
-                    "seconds": tuning.seconds,
-                    "trials": len(tuning.trials),
-                    "failed": sum(trial.status != "ok" for trial in tuning.trials),
-                    "resumed": tuning.resumed,
-                    "config": tuning.config,
-                }
-            )
-    return rows
+            yield {
+                "device": str(crew.target.identity),
+                "driver": crew.target.driver,
+                "problem": task.name,
+                "default_seconds": tuning.default_seconds,
+                "seconds": tuning.seconds,
+                "trials": len(tuning.trials),
+                "failed": sum(trial.status != "ok" for trial in tuning.trials),
+                "resumed": tuning.resumed,
+                "config": tuning.config,
+            }
+    bar.update(line, total=1, completed=1)
 
 
-def _show(report: Report, rows: list[dict[str, Any]]) -> None:
-    flat: list[dict[str, Any]] = [row | {"config": spell_settings(row["config"])} for row in rows]
+def _show(report: Report, rows: list[Row]) -> None:
+    flat: list[Row] = [row | {"config": spell_settings(row["config"])} for row in rows]
 
     def show(console: Console) -> None:
-        for device, group in groupby(flat, key=lambda row: row["device"]):
+        for device, group in groupby(flat, key=lambda row: f"{row['device']}, {row['driver']}"):
             lines = [
                 [
                     row["problem"],
@@ -190,39 +178,3 @@ def _show(report: Report, rows: list[dict[str, Any]]) -> None:
             )
 
     report.print(rows, flat, show)
-
-
-def _replay(
-    report: Report, path: Path, priors: Sequence[Path], evaluations: int | None, options: Options
-) -> None:
-    if evaluations is not None and evaluations < 1:
-        raise ValueError(f"--evaluations must be at least 1, not {evaluations}")
-    run, *others = replay.recorded(path)
-    if others:
-        raise ValueError(f"{path} holds {1 + len(others)} spaces; replay one device's run of one problem")
-    known: list[Times] = []
-    for prior in priors:
-        if not (alike := [each for each in replay.recorded(prior) if each.key.family == run.key.family]):
-            raise ValueError(f"{prior} holds no timings of {run.key.family}")
-        known += map(replay.times_of, alike)
-    times = replay.times_of(run)
-    tried = list(islice(replay.replay(times, known, options.seed, options.exhaustive), evaluations or 100))
-    best = min(tried, key=lambda config: times[config] or math.inf)
-    milliseconds = [
-        seconds and float(f"{seconds * 1000:.15g}") for seconds in (times[best], min(run.times.values()))
-    ]
-    result = {
-        "best_time": milliseconds[0],
-        "optimum_time": milliseconds[1],
-        "evaluations": len(tried),
-        "found_at": tried.index(best) + 1,
-        "config": replay.as_recorded(run, best) if times[best] else None,
-    }
-    flat = result | {"config": spell_settings(result["config"] or {})}  # type: ignore[arg-type]
-    report.print(
-        result,
-        [flat],
-        lambda console: console.print(
-            "\n".join(f"{name}: {value}" for name, value in flat.items()), soft_wrap=True
-        ),
-    )

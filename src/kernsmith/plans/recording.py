@@ -1,16 +1,16 @@
-"""Noting which problems a program poses, for `kernsmith tune --program`. KERNSMITH_RECORD names a folder."""
+"""Noting which problems a program poses, for `kernsmith tune --program`. KERNSMITH_RECORD names a folder.
 
-import json
+Nothing here may fail the program: what cannot be noted is left out.
+"""
+
 import os
+import pickle
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.dtypes import as_dtype
-from ..core.layout import Layout
-from ..kernels import FAMILIES
 from ..kernels.family import Problem
 
 VARIABLE = "KERNSMITH_RECORD"
@@ -18,7 +18,8 @@ VARIABLE = "KERNSMITH_RECORD"
 
 class Recorded(NamedTuple):
     device: str
-    problem: Problem[Any]
+    problem: Problem[Any] | None
+    """None if it cannot be carried to another process, as one that holds a local function cannot."""
     calls: int
 
 
@@ -27,41 +28,37 @@ class Recorder:
 
     def __init__(self, device: str, problems: Sequence[Problem[Any]]) -> None:
         self._path = Path(os.environ[VARIABLE], uuid.uuid4().hex)
-        described = [
-            {"family": each.family} | {name: _plain(value) for name, value in each.fields.items()}
-            for each in problems
-        ]
-        self._path.write_text(json.dumps({"device": device, "problems": described}) + "\n")
+        with suppress(OSError):
+            self._path.write_bytes(pickle.dumps((device, list(map(_packed, problems)))))
 
     def count(self) -> None:
-        with self._path.open("ab", buffering=0) as file:
+        with suppress(OSError), self._path.open("ab", buffering=0) as file:
             file.write(b".")
 
 
 def read_records(folder: Path) -> Iterator[Recorded]:
+    """From a folder that only this user can write to."""
     for path in sorted(folder.iterdir()):
-        head, complete, marks = path.read_text().partition("\n")
-        if complete and marks:
-            record = json.loads(head)
-            for values in record["problems"]:
-                family = FAMILIES[values.pop("family")]
-                yield Recorded(
-                    record["device"],
-                    family(**{name: _revived(value) for name, value in values.items()}),
-                    len(marks),
-                )
+        with path.open("rb") as file:
+            try:
+                device, problems = pickle.load(file)
+            except (EOFError, pickle.UnpicklingError):  # its writer was killed
+                continue
+            calls = len(file.read())
+        if calls:
+            yield from (Recorded(device, _unpacked(each), calls) for each in problems)
 
 
-def _plain(value: Any) -> Any:
-    return asdict(value) | {"dtype": value.dtype.name} if isinstance(value, Layout) else value
+def _packed(problem: Problem[Any]) -> bytes:
+    try:
+        return pickle.dumps(problem)
+    except Exception:
+        return b""
 
 
-def _revived(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    value |= {
-        "dtype": as_dtype(value["dtype"]),
-        "shape": tuple(value["shape"]),
-        "strides": tuple(value["strides"]),
-    }
-    return Layout(**value)
+def _unpacked(packed: bytes) -> Problem[Any] | None:
+    try:
+        problem: Problem[Any] = pickle.loads(packed)
+    except Exception:
+        return None
+    return problem

@@ -1,8 +1,8 @@
 """What runs inside the worker processes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ..core.errors import DeviceError
@@ -16,6 +16,8 @@ from .rig import Rig
 _SLOW = 1.5
 """Times the best so far, past which one timing is enough."""
 
+_checks: list[Callable[[], str | None]] = []
+
 
 @dataclass(frozen=True)
 class Job:
@@ -26,6 +28,11 @@ class Job:
     @staticmethod
     def of(problem: Problem[Any], reads_output: bool = False) -> "Job":
         return Job(problem.standalone(), (1.0, 0.5 * reads_output)[: problem.scalar_count])
+
+    def cases(self) -> list["Job"]:
+        """What a winner is checked on."""
+        relatives = self.problem.relatives()
+        return [self, *(Job(each.standalone(), (0.75, -0.5)[: each.scalar_count]) for each in relatives)]
 
     def config(self, device: Device, spelled: str) -> Config:
         config: Config = self.problem.configure(device.limits, unspell(spelled))
@@ -62,16 +69,15 @@ def compare(device: Device, job: Job, configs: Sequence[str]) -> dict[str, float
     )
 
 
-def examine(device: Device, job: Job, config: str) -> str | None:
-    """What is wrong with a config's whole result, on the problem itself or on its relatives."""
-    rig, settings = _rig(device, job), job.config(device, config)
-    if fault := rig.fault(rig.runner(settings)):
-        return fault
-    for relative in job.problem.relatives():
-        rig = Rig(relative.standalone(), (0.75, -0.5)[: relative.scalar_count], device.queue)
-        if fault := rig.fault(rig.runner(settings)):
-            return fault
-    return None
+def prepare_check(device: Device, job: Job, case: Job, config: str) -> None:
+    """The reference and the compiling, so that the check itself can have a short deadline."""
+    rig = _rig(device, job) if case == job else Rig(case.problem, case.scalars, device.queue)
+    _checks[:] = [partial(rig.fault, rig.runner(job.config(device, config)))]
+
+
+def check(device: Device) -> str | None:
+    """What is wrong with the prepared config's whole result."""
+    return _checks.pop()()
 
 
 def is_healthy(device: Device) -> bool:

@@ -1,7 +1,7 @@
 """Stand-ins for a problem's arrays, on which candidates are checked and timed."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,14 @@ import numpy as np
 from ..core.dtypes import FLOATS, HostArray, unit_roundoff
 from ..core.layout import Layout
 from ..core.samples import random_values
-from ..kernels.family import Arena, Config, Judge, Problem
+from ..kernels.family import Arena, Config, Problem
 from ..plans import Schedule
 from ..runtime import Queue
 
 _GUARD_BYTES = 4096
-_GUARD = 0xFF
-"""A NaN in every floating-point type, so that a stray read shows as well as a stray write."""
+_GUARD, _OUTPUT_GUARD = 0xFFFF, 0xFFFE
+"""Repeated, NaNs in every floating-point type, so that a stray read shows as well as a stray write.
+They differ, or a copy that overran both its arrays would change nothing."""
 _WINDOW_BYTES = 1 << 16
 
 
@@ -27,7 +28,11 @@ class Rig:
         layouts = list(problem.layouts.values())
         self._origins = [_GUARD_BYTES - each.span.start // 256 * 256 + each.phase for each in layouts]
         self._host = [
-            np.full(origin + each.span.stop + _GUARD_BYTES, _GUARD, np.uint8)
+            np.full(
+                (origin + each.span.stop + _GUARD_BYTES) // 2,
+                _OUTPUT_GUARD if each is layouts[-1] else _GUARD,
+                np.uint16,
+            ).view(np.uint8)
             for origin, each in zip(self._origins, layouts, strict=True)
         ]
         for layout in layouts if any(scalars[1:]) else layouts[:-1]:
@@ -35,6 +40,7 @@ class Rig:
             self._stored(distinct)[...] = random_values(distinct.shape, layout.dtype, seed=layout.slot)
         self._memory = [queue.upload(data) for data in self._host]
         self._blank = queue.upload(self._host[-1])
+        self._judge = problem.judge(lambda layout: layout.signed(self._stored(layout)), scalars)
         self._trusted: HostArray | None = None
 
     def runner(self, config: Config) -> Callable[[], None]:
@@ -46,7 +52,10 @@ class Rig:
 
     def fault(self, run: Callable[[], None]) -> str | None:
         """Judge a whole result against the host's reference, and say what is wrong with it, if anything."""
+        self._restore_inputs()  # which a config that only had a glance may have spoilt
         self._rerun(run)
+        if self._restore_inputs():
+            return "wrote to an input"
         before, target = self._host[-1], self._problem.target
         after = np.empty_like(before)
         self._queue.download(self._memory[-1].address, after)
@@ -72,11 +81,18 @@ class Rig:
             same = np.allclose(found, trusted, 0, unit_roundoff(dtype) ** 0.5 * size, equal_nan=True)
         else:
             same = np.array_equal(found, trusted)
-        return None if same else "differs from a checked result"
+        return None if same else self.fault(run)
 
-    @cached_property
-    def _judge(self) -> Judge:
-        return self._problem.judge(lambda layout: layout.signed(self._stored(layout)), self._scalars)
+    def _restore_inputs(self) -> bool:
+        """Undo any writes to them, and say whether there were some."""
+        written = False
+        for memory, before in zip(self._memory[:-1], self._host, strict=False):
+            self._queue.download(memory.address, after := np.empty_like(before))
+            if not np.array_equal(before, after):
+                written, fresh = True, self._queue.upload(before)
+                self._queue.copy(fresh.address, memory.address, before.nbytes)
+                self._queue.finish()
+        return written
 
     def _rerun(self, run: Callable[[], None]) -> None:
         self._queue.copy(self._blank.address, self._memory[-1].address, self._host[-1].nbytes)

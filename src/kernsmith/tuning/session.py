@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from dataclasses import dataclass
 from itertools import islice
 from time import monotonic
@@ -72,8 +72,8 @@ class Session:
         self._job, self._crew, self._store, self._options = job, crew, store, options
         self._start, problem, target = monotonic(), job.problem, crew.target
         self._space = Space(problem, target.limits, options.fixed or {}, options.seed)
-        in_use = look_up(problem, target).config.settings
-        self._default = self._space.legal(in_use) or self._space.legal({}) or spell(in_use)
+        self._default = spell(look_up(problem, target).config.settings)
+        """The config in use. It defends its place even if it lies outside the fixed parameters."""
         variant = "reads the output" * any(job.scalars[1:])
         self._section = store.stored(
             Section(target.identity, problem.key, MEASURED, target.driver, problem.version, variant)
@@ -99,25 +99,29 @@ class Session:
 
     def _search(self) -> None:
         deadline, trials = self._start + _SEARCH_SHARE * self._options.budget, self._section.trials
-        running: dict[Future[Trial], str] = {}
-        try:
-            if self._default not in trials:  # under way while the space is sampled
-                running[self._crew.start(self._job, self._default, math.inf)] = self._default
-            ask, tell = self._strategy(deadline)
-            while True:
-                while len(running) < self._crew.width and monotonic() < deadline and (config := ask()):
-                    if config not in trials and config not in running.values():
-                        running[self._crew.start(self._job, config, self._best)] = config
-                if not running or (monotonic() >= deadline and self._default in trials):
-                    return
-                # However short the budget, there must be a first result.
-                patience = min(max(0, deadline - monotonic()), 3600) if self._default in trials else None
-                for future in wait(running, patience, FIRST_COMPLETED).done:
-                    config = running.pop(future)
-                    self._record(config, future.result())
-                    tell(config, trials[config].seconds)
-        finally:
-            self._crew.abandon(list(running))
+        running: dict[Future[Trial | None], str] = {}
+        # Under way while the space is sampled. Calls rely on the default, so after a mishap it is tried anew.
+        if self._default not in trials or trials[self._default].status not in ("ok", "wrong"):
+            running[self._crew.start(self._job, self._default, self._best)] = self._default
+        ask, tell = self._strategy(deadline)
+        while True:
+            while len(running) < self._crew.width and monotonic() < deadline and (config := ask()):
+                if config not in trials and config not in running.values():
+                    running[self._crew.start(self._job, config, self._best)] = config
+            # However short the budget, the default gets its trial.
+            patience = None if self._default in running.values() else min(deadline - monotonic(), 3600)
+            if not running or (patience is not None and patience <= 0):
+                break
+            for future in wait(running, patience, FIRST_COMPLETED).done:
+                config = running.pop(future)
+                if (trial := future.result()) is not None:
+                    self._record(config, trial)
+                    tell(config, trial.seconds)
+        if running:
+            self._crew.abandon()
+        for future in as_completed(running):
+            if (trial := future.result()) is not None:
+                self._record(running[future], trial)
 
     def _strategy(
         self, deadline: float
@@ -128,7 +132,7 @@ class Session:
             return lambda: next(every, None), lambda config, seconds: None
         known = experience(self._job.problem, self._crew.target, self._section)
         first = [
-            self._default,
+            self._space.legal(unspell(self._default)),
             self._space.legal({}),
             *map(
                 self._space.legal,
@@ -143,9 +147,14 @@ class Session:
             priors=known.times,
             around=self._space.around,
         )
-        for config in filter(self._is_allowed, self._section.trials):
-            search.tell(config, self._section.trials[config].seconds)
-        return search.ask, search.tell
+
+        def tell(config: str, seconds: float | None) -> None:
+            if self._is_allowed(config):
+                search.tell(config, seconds)
+
+        for config, trial in self._section.trials.items():
+            tell(config, trial.seconds)
+        return search.ask, tell
 
     def _is_allowed(self, config: str) -> bool:
         return self._space.legal(unspell(config)) == config
@@ -155,31 +164,56 @@ class Session:
         return min(self._section.times.values(), default=math.inf)
 
     def _record(self, config: str, trial: Trial) -> None:
-        self._section.trials[config] = trial
-        self._store.put_trials(self._section, [config])
+        section = self._section
+        section.trials[config] = trial
+        with self._store.transaction():
+            self._store.put_trials(section, [config])
+            if config == section.choice and trial.status != "ok":
+                section.winner = section.choice = section.seconds = None
+                self._store.put_winner(section)
         if config not in self._tried:
             self._tried.append(config)
         if self._options.progress:
             self._options.progress(Attempt(unspell(config), *trial), self._best)
 
     def _decide(self) -> tuple[str, dict[str, float]]:
-        """Time the best few in turns with the incumbent, and take the first that passes every check."""
+        """Time the best few in turns with the incumbent, until the fastest passes every check."""
         section = self._section
-        while finalists := list(
-            islice(filter(self._is_allowed, sorted(section.times, key=section.times.__getitem__)), _FINALISTS)
-        ):
-            # With some parameters held fixed, an earlier winner outside them still defends its place.
-            incumbents = [
-                config for config in dict.fromkeys((self._default, section.choice)) if config in section.times
-            ]
-            times = self._crew.compare(self._job, list(dict.fromkeys(incumbents + finalists)))
-            for config in sorted(
-                times, key=lambda config: times[config] * (_MARGIN if config in incumbents else 1)
-            ):
-                if config == section.choice or (fault := self._crew.examine(self._job, config)) is None:
-                    return config, times
-                self._record(config, Trial(None, "wrong", fault))
-        reason = section.trials[self._default]
-        raise DeviceError(
-            f"no config gave the right result; the default one: {reason.status}, {reason.detail}"
-        )
+        while True:
+            ranked = sorted(section.times, key=section.times.__getitem__)
+            incumbents = [each for each in dict.fromkeys((self._default, section.choice)) if each in ranked]
+            finalists = list(
+                dict.fromkeys([*incumbents, *islice(filter(self._is_allowed, ranked), _FINALISTS)])
+            )
+            if not finalists:
+                reason = section.trials[self._default]
+                raise DeviceError(
+                    f"no config gave the right result; the default one: {reason.status}, {reason.detail}"
+                )
+            if not (times := self._compare(finalists)):
+                continue
+            winner = _fastest(times, incumbents)
+            if incumbents and winner not in incumbents:  # the best of several may only have been lucky
+                if not (times := self._compare([*incumbents, winner])):
+                    continue
+                winner = _fastest(times, incumbents)
+            if winner == section.choice or not (fault := self._crew.examine(self._job, winner, self._best)):
+                return winner, times
+            self._record(winner, fault)
+
+    def _compare(self, configs: list[str]) -> dict[str, float] | None:
+        """None if that fails, and then at least one of them is logged as the cause."""
+        if isinstance(outcome := self._crew.compare(self._job, configs, self._best), dict):
+            return outcome
+        for config in configs:
+            if isinstance(alone := self._crew.compare(self._job, [config], self._best), Trial):
+                self._record(config, alone)
+                return None
+        if isinstance(outcome := self._crew.compare(self._job, configs, self._best), dict):
+            return outcome
+        self._record(configs[-1], outcome)  # they fail only together, and incumbents come first
+        return None
+
+
+def _fastest(times: dict[str, float], incumbents: list[str]) -> str:
+    return min(times, key=lambda config: times[config] * (_MARGIN if config in incumbents else 1))
