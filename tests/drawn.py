@@ -3,9 +3,23 @@
 from math import prod
 
 import numpy as np
+import scipy.fft
+import scipy.signal
 from hypothesis import assume
 from hypothesis import strategies as st
-from support import FLOATS, assert_product, assert_transform, placements, random, usable
+from support import (
+    FLOATS,
+    assert_close,
+    assert_convolution,
+    assert_like_scipy,
+    assert_product,
+    is_smooth,
+    placements,
+    plain,
+    precisely,
+    random,
+    usable,
+)
 
 import kernsmith as ks
 
@@ -97,35 +111,123 @@ def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
     placed[1].assert_unchanged()
 
 
-def check_fft(draw, device, longest=4096):
-    radix = st.sampled_from([2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 21, 25, 32])
-    radices = draw(st.lists(radix, min_size=1, max_size=4).filter(lambda chosen: prod(chosen) <= longest))
-    length, lanes = prod(radices), one_of(draw, 1, 2, 8) if device.limits.is_cpu else 1
-    config = {
-        "RADICES": (1,) * one_of(draw, 0, 1) + tuple(radices) + (1,) * one_of(draw, 0, 1),
+RADICES = st.sampled_from([2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 21, 25, 32])
+
+
+def kernel_config(draw, device, radices, movers=(True, True)):
+    lanes = one_of(draw, 1, 2, 8) if device.limits.is_cpu else 1
+    head, tail = ((1,) * one_of(draw, 0, int(allowed)) for allowed in movers)
+    cluster = one_of(draw, 1, *(size for size in (1, 2, 3, 4) if size <= device.limits.cluster))
+    return {
+        "RADICES": head * (cluster == 1) + tuple(radices) + tail,
         "ROWS": lanes * one_of(draw, 1, 1, 2, 3, 8),
         "THREADS": one_of(draw, 1, 7, 32, 96, 256),
         "LANES": lanes,
-        "SLICES": one_of(draw, 1, 1, 2),
+        "SLICES": one_of(draw, 1, 1, 2) if cluster == 1 else 1,
         "POWERS": one_of(draw, 0, 1),
+        "CLUSTER": cluster,
+        "AHEAD": one_of(draw, 0, 1),
     }
-    config = one_of(draw, config, config, config, None, {"SPLIT": radices} if len(radices) > 1 else None)
-    batch = list(one_of(draw, (5,), (17,), (2, 3), (3, 1, 4)))
-    batch[0] += 64 // length  # the error bound is for a batch, over which chance evens out
-    axis, extent = draw(st.integers(0, len(batch))), max(1, length + one_of(draw, 0, 0, 0, -3, 2))
-    dtype = one_of(draw, *usable(["complex64", "complex64", "complex128", "float32"], device))
-    x, inverse = random((*batch[:axis], extent, *batch[axis:]), dtype), draw(st.booleans())
-    source = draw(placements(x.ndim)).put(x)
-    if dtype != "float32" and extent == length and draw(st.booleans()):
-        target = source
-    else:
-        blank = np.full((*batch[:axis], length, *batch[axis:]), np.nan, np.result_type(dtype, "complex64"))
-        target = draw(placements(x.ndim)).put(blank)
-    options = {"n": length, "axis": axis, "norm": one_of(draw, None, "ortho", "forward")}
-    plan = planned(
-        ks.fft.ifft if inverse else ks.fft.fft, source.array, out=target.array, config=config, **options
+
+
+def fourier_config(draw, device, name, ndim, longest):
+    """The lengths, a config for them, and how many times the usual bound it is allowed."""
+    most = round(longest ** (1 / ndim))
+    factors = st.lists(RADICES, min_size=1, max_size=4 if ndim == 1 else 2)
+    groups = [draw(factors.filter(lambda chosen: prod(chosen) <= most)) for _ in range(ndim)]
+    lengths, radices = [prod(each) for each in groups], [radix for each in groups for radix in each]
+    ways = ["kernel"] * 3 + ["default"] + (["inner"] if ndim > 1 else ["split"] * (len(radices) > 1))
+    ways += ["chirp", "long chirp"] * (ndim == 1 and name != "filter") + ["rader"] * 2 * (
+        name in ("fft", "ifft")
     )
+    way = one_of(draw, *ways)
+    if way == "rader":
+        prime, *rader = one_of(draw, (3, 2), (17, 16), (19, 3, 6), (37, 4, 9), (47, 23, 2), (61, 3, 4, 5))
+        radices = one_of(draw, 1, 2, 5), prime, one_of(draw, 1, 3, 4)
+        config = kernel_config(draw, device, radices) | {"SLICES": 1, "CLUSTER": 1}
+        return [prod(radices)], config | {"RADICES": radices, "RADER": rader}, 3
+    if way.endswith("chirp"):
+        config = {"SPLIT": radices} if way == "long chirp" and len(radices) > 1 else None
+        config = config or kernel_config(draw, device, radices, (True, False))
+        assume(is_smooth(lengths[0]))
+        return [max(1, lengths[0] // 2 - one_of(draw, 0, 1))], config | {"PADDED": lengths[0]}, 3
+    if way == "kernel":
+        return lengths, kernel_config(draw, device, radices, (True, name != "filter")), 1
+    return (
+        lengths,
+        {"inner": {"INNER": one_of(draw, 1, max(1, ndim - 1))}, "split": {"SPLIT": radices}}.get(way),
+        None,
+    )
+
+
+def check_fft(draw, device, longest=4096, names=("fft", "ifft")):
+    name = one_of(draw, *names)
+    ndim, cosine = one_of(draw, 2, 2, 3) if name.endswith("n") else 1, "fft" not in name
+    lengths, config, factor = fourier_config(draw, device, name, ndim, longest)
+    batch = list(one_of(draw, (5,), (17,), (2, 3), (3, 1, 4)))
+    batch[0] += 64 // prod(lengths)  # the error bound is for a batch, over which chance evens out
+    order = draw(st.permutations(range(len(batch) + ndim)))
+    axes, halved = [order.index(len(batch) + i) for i in range(ndim)], name.startswith(("irfft", "hfft"))
+    extents = [*lengths[:-1], lengths[-1] // 2 + 1 if halved else lengths[-1]]
+    shape = batch + [max(1, extent + one_of(draw, 0, 0, 0, -3, 2)) for extent in extents]
+    types = ["float32", "float32", "float64"] if cosine or name.startswith(("rfft", "ihfft")) else []
+    dtype = one_of(draw, *usable(types or ["complex64", "complex64", "complex128", "float32"], device))
+    x = random([shape[i] for i in order], dtype)
+    options = {"s": lengths, "axes": axes} if ndim > 1 else {"n": lengths[0], "axis": axes[0]}
+    options |= {"norm": one_of(draw, None, "ortho", "forward")}
+    if cosine:
+        options |= {
+            "type": one_of(draw, 1, 2, 2, 3, 4),
+            "orthogonalize": one_of(draw, None, None, True, False),
+        }
+        assume(options["type"] > 1 or min(lengths) > 1)
+        config, factor = (None, None) if options["type"] == 1 or ndim > 1 else (config, factor)
+
+    source, blank = draw(placements(x.ndim)).put(x), getattr(scipy.fft, name)(x, **options) * np.nan
+    same = (blank.shape, blank.dtype) == (x.shape, x.dtype) and draw(st.booleans())
+    target = source if same else draw(placements(x.ndim)).put(blank)
+    if ndim > 1 and config and "RADICES" in config:  # the radices go by the axes' order in memory
+        strides = [abs(target.array.strides[axis]) for axis in axes]
+        assume(
+            strides[:-1] == sorted(strides, reverse=True)[:-1]
+            or (ndim == 2 and name not in ("fftn", "ifftn"))
+        )
+    plan = planned(getattr(ks.fft, name), source.array, out=target.array, config=config, **options)
     plan(source.array, out=target.array)
-    assert_transform(target.result(), x, inverse, **options)
-    if target is not source:
+    assert_like_scipy(name, target.result(), x, factor, **options)
+    if not same:
         source.assert_unchanged()
+
+
+def check_filter(draw, device, longest=4096):
+    ndim = one_of(draw, 1, 1, 2)
+    lengths, config, _ = fourier_config(draw, device, "filter", ndim, longest)
+    dtype = one_of(draw, *usable(["complex64", "complex128"], device))
+    x = random((5 + 64 // prod(lengths), *lengths), dtype)
+    response = random(one_of(draw, x.shape, lengths, lengths[-1:]), dtype, 1)
+    arrays = [draw(placements(x.ndim)).put(x), draw(placements(response.ndim)).put(response)]
+    target, axes = plain(x.ndim).put(x * np.nan), range(1, x.ndim)
+    inputs = [each.array for each in arrays]
+    planned(ks.fft.filter, *inputs, axes, out=target.array, config=config)(*inputs, out=target.array)
+    exact = scipy.fft.ifftn(scipy.fft.fftn(precisely(x, x), axes=axes) * response, axes=axes)
+    assert_close(target.result(), exact, prod(lengths) ** 2, 1 if all(map(is_smooth, lengths)) else 3)
+
+
+def check_convolve(draw, device):
+    ndim, mode = one_of(draw, 1, 1, 2, 2, 3), one_of(draw, "full", "same", "valid")
+    axes = draw(st.lists(st.integers(0, ndim - 1), min_size=1, unique=True))
+    sizes, shapes = (1, 2, 3, 8, 21, 50, 301)[: 8 - ndim], []
+    for axis in range(ndim):
+        pair = one_of(draw, *sizes), one_of(draw, *sizes)
+        pair = pair if axis in axes else one_of(draw, (4, 4), (4, 1), (1, 4))
+        shapes.append(sorted(pair, reverse=True) if mode == "valid" else pair)
+    dtype = one_of(draw, *usable(["float32", "float32", "float64", "complex64"], device))
+    shapes = list(zip(*shapes, strict=True))[:: one_of(draw, 1, -1)]
+    a, b = random(shapes[0], dtype), random(shapes[1], one_of(draw, dtype, "float32"), 1)
+    blank = scipy.signal.fftconvolve(a, b, mode, axes) * np.nan
+    *arrays, target = (draw(placements(ndim)).put(each) for each in (a, b, blank))
+    inputs = [each.array for each in arrays]
+    count = len(ks.plan(ks.fft.convolve, *inputs, mode, axes).config["BLOCK"])
+    config = one_of(draw, None, {"BLOCK": [one_of(draw, 8, 15, 24, 64) for _ in range(count)]})
+    planned(ks.fft.convolve, *inputs, mode, axes, out=target.array, config=config)(*inputs, out=target.array)
+    assert_convolution(target.result(), a, b, mode, axes)

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.signal
 from hypothesis import strategies as st
 
 import kernsmith as ks
@@ -52,12 +53,50 @@ def assert_product(result, a, b, alpha=1, beta=0, old=0):
     ).all()
 
 
-def assert_transform(result, x, inverse=False, n=None, axis=-1, norm=None):
-    precise = np.asarray(x).astype(np.complex128 if result.dtype == np.complex64 else np.clongdouble)
-    exact = (scipy.fft.ifft if inverse else scipy.fft.fft)(precise, n, axis, norm)
-    bound = 1.5 * roundoff(result.dtype) * sqrt(max(1, log2(exact.shape[axis])))
+def precisely(x, like):
+    """In a higher precision than a result's."""
+    x, single = np.asarray(x), like.dtype.name in ("float32", "complex64")
+    if x.dtype.kind == "c":
+        return x.astype(np.complex128 if single else np.clongdouble)
+    return x.astype(np.float64 if single else np.longdouble)
+
+
+def is_smooth(length):
+    return 30030 ** length.bit_length() % length == 0
+
+
+def assert_close(result, exact, points, factor=1):
+    """Within `factor` times the bound of a transform of so many points, in the relative 2-norm."""
+    bound = factor * 1.5 * roundoff(result.dtype) * sqrt(max(1, log2(points)))
     assert result.shape == exact.shape
     assert np.linalg.norm((result - exact).ravel()) <= bound * np.linalg.norm(exact.ravel())
+
+
+def assert_like_scipy(name, result, x, factor=None, **options):
+    """The bound is three times as wide where a length may take Rader's or Bluestein's algorithm."""
+    exact = getattr(scipy.fft, name)(precisely(x, result), **options)
+    many, along = name[-1] in "2n", options.get("axes", (-2, -1) if name[-1] == "2" else None)
+    axes = [options.get("axis", -1)] if not many else along or range(-len(options.get("s", exact.shape)), 0)
+    lengths = [exact.shape[axis] for axis in axes]
+    if name.startswith(("rfft", "ihfft")):
+        lengths[-1] = np.ravel(options.get("s" if many else "n") or np.shape(x)[axes[-1]])[-1].item()
+    if options.get("type") == 1:
+        lengths = [2 * (length + (1 if "dst" in name else -1)) for length in lengths]
+    assert (result.dtype.kind == "c") == (exact.dtype.kind == "c")
+    assert_close(result, exact, prod(lengths), factor or (1 if all(map(is_smooth, lengths)) else 3))
+
+
+def assert_convolution(result, a, b, mode="full", axes=None):
+    """Within the bound of three transforms. Their error is spread over the full result, whatever is kept."""
+    a, b = precisely(a, result), precisely(b, result)
+    exact, full = (scipy.signal.fftconvolve(a, b, each, axes) for each in (mode, "full"))
+    bound = 1.5 * roundoff(result.dtype) * sqrt(3 * log2(max(64, full.size)))
+    assert result.shape == exact.shape
+    assert np.linalg.norm((result - exact).ravel()) <= bound * np.linalg.norm(full.ravel())
+
+
+def assert_transform(result, x, inverse=False, **options):
+    assert_like_scipy("ifft" if inverse else "fft", result, x, **options)
 
 
 @dataclass

@@ -1,13 +1,17 @@
+import gc
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.fft
 from drawn import check_fft
 from hypothesis import given
 from hypothesis import strategies as st
-from support import THOROUGH, assert_transform, random
+from support import THOROUGH, assert_close, assert_transform, random
 
 import kernsmith as ks
 from kernsmith.bench.suites import SMOOTH_LENGTHS
+from kernsmith.kernels.fft import passes
 
 SAMPLE = {1, 2, 3146, 3718, 4095, 4096, *np.random.default_rng(0).choice(SMOOTH_LENGTHS, 16).tolist()}
 
@@ -31,7 +35,17 @@ def test_any_layout_and_config(any_limits, part, data):
     check_fft(data.draw, any_limits, longest=(200, 4096)[part])
 
 
-@pytest.mark.parametrize("length", [4096, 4394, 3 * 5 * 7 * 11 * 13, 100000, 1 << 20])
+ROUGH = [17, 61, 67, 149, 257, 289, 846, 1021, 2006, 3127, 4093, 4394, 10007, 67 * 1024]
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+@pytest.mark.parametrize("length", ROUGH)
+def test_lengths_with_large_primes(length, dtype):
+    x = random((3 + 2048 // length, length), dtype, length)
+    assert_transform(ks.fft.fft(x), x)
+
+
+@pytest.mark.parametrize("length", [4096, 4394, 3 * 5 * 7 * 11 * 13, 100000, 1 << 20, 100003])
 def test_long_transforms(any_limits, length):
     x = random((2, length), "complex64")
     assert_transform(ks.fft.ifft(x), x, inverse=True)
@@ -43,9 +57,34 @@ def test_long_transforms(any_limits, length):
 def test_passes_of_a_split(split, extent):
     x = random((7, extent), "complex128")
     plan = ks.plan(ks.fft.fft, x, 60, config={"SPLIT": split})
-    assert len(plan.steps) == len(split) + (extent < 60)
-    assert plan.scratch_bytes <= 7 * 60 * 16
+    assert (len(plan.steps), plan.scratch_bytes) == (len(split), 0)
     assert_transform(plan(x), x, n=60)
+
+
+def test_a_split_in_place_takes_no_more_passes():
+    x = random((7, 360), "complex64")
+    array = ks.asarray(x)
+    plan = ks.plan(ks.fft.fft, array, out=array, config={"SPLIT": (6, 6, 10)})
+    assert (len(plan.steps), plan.scratch_bytes) == (3, x.nbytes)
+    assert_transform(plan(array, out=array).numpy(), x)
+
+
+@pytest.mark.parametrize("config", [{"SPLIT": (17, 2)}, {"PADDED": 72, "SPLIT": (8, 9)}])
+def test_a_large_batch_is_chunked(monkeypatch, config):
+    monkeypatch.setattr(passes, "MOST_SCRATCH", 3000)
+    x, row = random((3, 40, 34), "complex64")[:, 1:], np.arange(39)[:, None]
+    array = ks.asarray(x)
+    plan = ks.plan(ks.fft.fft, array, out=array, store=lambda v, i: v * i[1], config=config)
+    assert 0 < plan.scratch_bytes <= 3000
+    assert_close(plan(array, out=array).numpy(), np.fft.fft(x.astype(complex)) * row, 34, 3)
+
+
+def test_large_tables_do_not_pile_up(device):
+    with ks.device(replace(device.restricted(), memory=32 << 20)) as small:
+        for length in (40009, 40013, 40031, 40037, 40039):
+            ks.fft.fft(random(length, "complex64"))
+        gc.collect()
+        assert sum(table.nbytes for table in small.queue.context._tables._alive.values()) < 3 << 20
 
 
 def test_a_middle_axis_takes_one_kernel_and_no_copy():
@@ -100,7 +139,8 @@ def test_nothing_is_padded_to_zeros():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"n": 34}, ValueError, "factor 17"),
+        ({"workers": 0}, ValueError, "workers"),
+        ({"plan": 1}, NotImplementedError, "plan"),
         ({"n": 0}, ValueError, "invalid number of data points"),
         ({"n": 2**70}, ValueError, "past the limit"),
         ({"n": 2.5}, TypeError, "n must be an integer"),
@@ -111,6 +151,11 @@ def test_nothing_is_padded_to_zeros():
         ({"config": {"RADICES": (2, 1, 4)}}, ks.ConfigError, "first or last"),
         ({"config": {"RADICES": (2, 4), "ROWS": 65536}}, ks.ConfigError, "local memory"),
         ({"config": {"SPLIT": (2, 2)}}, ks.ConfigError, "product of SPLIT"),
+        ({"config": {"PADDED": 12}}, ks.ConfigError, "PADDED is from 14"),
+        ({"config": {"PADDED": 17}}, ks.ConfigError, "no prime factor"),
+        ({"config": {"RADICES": (1, 8, 1), "RADER": (7,)}}, ks.ConfigError, "odd prime"),
+        ({"config": {"INNER": 1}}, ks.ConfigError, "INNER"),
+        ({"config": {"CLUSTER": 9}}, ks.ConfigError, "CLUSTER"),
     ],
 )
 def test_bad_arguments(options, error, message):

@@ -1,6 +1,6 @@
 """BLAS, FFT and copy kernels generated from Python and tuned for the device, on CUDA and OpenCL."""
 
-from . import blas, fft
+from . import blas, fft, math
 from .arrays import Array, asarray, empty
 from .core.dtypes import bfloat16
 from .core.errors import ConfigError, DeviceError, OutOfMemoryError
@@ -27,6 +27,7 @@ __all__ = [
     "devices",
     "empty",
     "fft",
+    "math",
     "matmul",
     "plan",
     "release_memory",

@@ -82,8 +82,10 @@ class Case:
             return judge_product(a[key], b[key[: b.ndim - 2]], self.out.dtype, *scalars)
         if spec.family == "fft":
             axis, problem = options.get("axis", -1), self.plan._binding.problem
-            length, inverse, scale = problem.length, problem.inverse, problem.scale  # type: ignore[union-attr]
-            judge = judge_transform(np.moveaxis(x[key], axis, -1), length, self.out.dtype, inverse, scale)
+            length, inverse, scale = problem.lengths, problem.inverse, problem.scale  # type: ignore[union-attr]
+            judge = judge_transform(
+                np.moveaxis(x[key], axis, -1), length, self.out.dtype, "complex", inverse, scale
+            )
             return lambda result: judge(np.moveaxis(result, axis, -1))
         expected = (x.transpose(options.get("axes")) if spec.op == "transpose" else x)[key]
         return lambda result: 0.0 if np.array_equal(result, expected) else np.inf

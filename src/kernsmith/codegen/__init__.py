@@ -4,7 +4,7 @@ Python's `for` and `if` run while generating. `k.loop` and `k.when` run on the d
 """
 
 from .arguments import Buffer, Divisor, Scalar, Size, Table
-from .indices import Condition, Index, Int, Truth, both, choose, least
+from .indices import Condition, Index, Int, Truth, both, choose, least, some, unless, within
 from .kernel import Kernel
 from .memory import Memory
 from .step import Source, Step
@@ -35,5 +35,8 @@ __all__ = [
     "nonzero",
     "pack",
     "select",
+    "some",
+    "unless",
     "unpack",
+    "within",
 ]

@@ -58,11 +58,18 @@ class Dialect(ABC):
         """Only where the limits say that the device `prefetches`."""
         raise NotImplementedError
 
+    def meet(self) -> str:
+        """This and `remote` are only for where the limits allow a `cluster`."""
+        raise NotImplementedError
+
+    def remote(self, pointer: str, rank: str) -> str:
+        raise NotImplementedError
+
     @abstractmethod
     def vector(self, dtype: DType, parts: Sequence[str]) -> str: ...
 
     @abstractmethod
-    def header(self, name: str, threads: int, residents: int) -> str: ...
+    def header(self, name: str, threads: int, residents: int, cluster: int) -> str: ...
 
     @abstractmethod
     def buffer(self, pointer_type: str, name: str, is_table: bool) -> tuple[list[str], list[str]]:
@@ -126,14 +133,27 @@ class Cuda(Dialect):
         return f"stream({pointer}, {value})"
 
     def prefetch(self, pointer: str, nbytes: int) -> str:
+        if nbytes < 2 * ALIGNMENT:
+            return f'asm volatile("prefetch.global.L2 [%0];" :: "l"({pointer}))'
         # The instruction wants whole, aligned units. These all lie inside the range.
         address = f"((unsigned long long){pointer} + {ALIGNMENT - 1}) & ~{ALIGNMENT - 1}ull"
         size = (nbytes // ALIGNMENT - 1) * ALIGNMENT
         return f'asm volatile("cp.async.bulk.prefetch.L2.global [%0], {size};" :: "l"({address}))'
 
-    def header(self, name: str, threads: int, residents: int) -> str:
+    def header(self, name: str, threads: int, residents: int, cluster: int) -> str:
         bounds = f"{threads}, {residents}" if residents else threads
-        return f'extern "C" __global__ __launch_bounds__({bounds}) void {name}'
+        clustered = f"__attribute__((cluster_dims({cluster}, 1, 1))) " * (cluster > 1)
+        return f'extern "C" __global__ {clustered}__launch_bounds__({bounds}) void {name}'
+
+    def meet(self) -> str:
+        return 'asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory")'
+
+    def remote(self, pointer: str, rank: str) -> str:
+        self.definitions[
+            "__device__ void* remote(void* p, int rank) "
+            '{ asm("mapa.u64 %0, %0, %1;" : "+l"(p) : "r"(rank)); return p; }'
+        ] = None
+        return f"remote({pointer}, {rank})"
 
     def buffer(self, pointer_type: str, name: str, is_table: bool) -> tuple[list[str], list[str]]:
         return [f"{pointer_type} {name}"], []
@@ -179,7 +199,7 @@ class OpenCL(Dialect):
     def vector(self, dtype: DType, parts: Sequence[str]) -> str:
         return f"({self.type(dtype, len(parts))})({', '.join(parts)})"
 
-    def header(self, name: str, threads: int, residents: int) -> str:
+    def header(self, name: str, threads: int, residents: int, cluster: int) -> str:
         # The hint says that the kernel is vectorised already, so that a CPU runtime does not try again.
         hint = ", vec_type_hint(float16)" if self.limits.is_cpu else ""
         return f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1){hint})) void {name}"

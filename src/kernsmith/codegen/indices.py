@@ -14,36 +14,39 @@ class Condition(Symbol):
 
 
 class Int(Symbol):
-    """An integer. With a `limit` it lies in range(limit), which folds needless guards and divisions away."""
+    """An integer. With a `limit` it lies in range(low, limit), which folds guards and divisions away."""
 
-    def __init__(self, code: str, limit: int | None = None) -> None:
+    def __init__(self, code: str, limit: int | None = None, low: int = 0) -> None:
         super().__init__(code)
-        self.limit = limit
+        self.limit, self.low = limit, low if limit else 0
 
     @property
     def type(self) -> str:
         return "index" if self.limit is None else "int"
 
     def __add__(self, other: Index) -> Index:
-        if isinstance(other, int) and other == 0:
-            return self
+        if isinstance(other, int) and other <= 0:
+            return self - -other
         ours, theirs = self.limit, _limit(other)
-        return self._combine("+", other, ours and theirs and ours + theirs - 1)
+        return self._combine("+", other, ours and theirs and ours + theirs - 1, self.low + _low(other))
 
     def __mul__(self, other: Index) -> Index:
         if isinstance(other, int) and other in (0, 1):
             return self if other else 0
         ours, theirs = self.limit, _limit(other)
-        return self._combine("*", other, ours and theirs and (ours - 1) * (theirs - 1) + 1)
+        limit = ours and theirs and (ours - 1) * (theirs - 1) + 1
+        return self._combine("*", other, limit, self.low * _low(other))
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __sub__(self, other: Index) -> Index:
-        return self if isinstance(other, int) and other == 0 else _unbounded(self, "-", other)
+        if isinstance(other, int) and other <= 0:
+            return self + -other if other else self
+        return _difference(self, other)
 
     def __rsub__(self, other: int) -> Index:
-        return _unbounded(other, "-", self)
+        return _difference(other, self)
 
     # Neither side of a division may be negative, which lets it be the cheaper unsigned one.
     def __floordiv__(self, other: Index) -> Index:
@@ -69,22 +72,23 @@ class Int(Symbol):
         return Int(f"({other} % {self})") if other else 0
 
     def __lt__(self, other: Index) -> Truth:
-        if self.limit and isinstance(other, int) and self.limit <= other:
-            return True
+        if self.limit and isinstance(other, int) and not self.low < other < self.limit:
+            return self.limit <= other
         return Condition(f"{self} < {other}")
 
     def __le__(self, other: Index) -> Truth:
         return self < other + 1 if isinstance(other, int) else Condition(f"{self} <= {other}")
 
     def __gt__(self, other: Index) -> Truth:
-        return Condition(f"{self} > {other}")
+        return self >= other + 1 if isinstance(other, int) else Condition(f"{self} > {other}")
 
     def __ge__(self, other: Index) -> Truth:
-        return Condition(f"{self} >= {other}")
+        below = self < other
+        return not below if isinstance(below, bool) else Condition(f"{self} >= {other}")
 
-    def _combine(self, operator: str, other: Index, limit: int | None) -> Int:
+    def _combine(self, operator: str, other: Index, limit: int | None, low: int) -> Int:
         if limit and limit < _INT_LIMIT:
-            return Int(f"({self} {operator} {other})", limit)
+            return Int(f"({self} {operator} {other})", limit, low)
         return _unbounded(self, operator, other)
 
 
@@ -104,6 +108,26 @@ def _limit(index: Index) -> int | None:
     return index + 1 if index >= 0 else None
 
 
+def _low(index: Index) -> int:
+    return index.low if isinstance(index, Int) else index
+
+
+def _difference(left: Index, right: Index) -> Int:
+    ours, theirs = _limit(left), _limit(right)
+    if ours and theirs and theirs - 1 <= _low(left) and ours < _INT_LIMIT:
+        return Int(f"({left} - {right})", ours - _low(right), _low(left) - theirs + 1)
+    return _unbounded(left, "-", right)
+
+
+def within(index: Index, limit: int, low: int = 0) -> Index:
+    """The same integer, where a guard has made sure that it lies in range(low, limit)."""
+    if isinstance(index, int) or limit >= _INT_LIMIT or (index.limit is None and limit >= _INT_LIMIT >> 1):
+        return index
+    code = index.code if index.limit else f"(int){index}"
+    low = max(low, index.low)
+    return Int(code, max(low + 1, min(limit, index.limit or limit)), low)
+
+
 def both(*truths: Truth) -> Truth:
     if any(truth is False for truth in truths):
         return False
@@ -111,14 +135,26 @@ def both(*truths: Truth) -> Truth:
     return Condition(" && ".join(unknown)) if unknown else True
 
 
+def some(*truths: Truth) -> Truth:
+    if any(truth is True for truth in truths):
+        return True
+    unknown = [f"({truth})" for truth in truths if isinstance(truth, Condition)]
+    return Condition(f"({' || '.join(unknown)})") if unknown else False
+
+
+def unless(truth: Truth) -> Truth:
+    return not truth if isinstance(truth, bool) else Condition(f"!({truth})")
+
+
 def choose(truth: Truth, yes: Index, no: Index) -> Index:
     if isinstance(truth, bool):
         return yes if truth else no
+    first, second = _limit(yes), _limit(no)
+    if first and second and max(first, second) < _INT_LIMIT:
+        return Int(f"({truth} ? {yes} : {no})", max(first, second), min(_low(yes), _low(no)))
     return Int(f"({truth} ? (index){yes} : {no})")
 
 
 def least(first: Index, second: Index) -> Index:
     result, limits = choose(first < second, first, second), (_limit(first), _limit(second))
-    if isinstance(result, Int) and limits[0] and limits[1]:
-        return Int(result.code, min(limits[0], limits[1]))
-    return result
+    return within(result, min(limits[0], limits[1])) if limits[0] and limits[1] else result

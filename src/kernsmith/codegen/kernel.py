@@ -16,19 +16,21 @@ from .values import Number, Real, Value, define, from_parts, parts, spell
 class Kernel:
     """Groups and their threads are numbered along one axis, so no grid limit cuts a problem short."""
 
-    def __init__(self, listing: Listing, threads: int) -> None:
+    def __init__(self, listing: Listing, threads: int, cluster: int = 1) -> None:
         self._listing = listing
         self.limits = listing.dialect.limits
         self.threads = threads
         self.shared_bytes = 0
         self.group: Index = Int(listing.define("index", listing.dialect.group, "group"))
+        self.rank = self.let(self.group % cluster, "rank")
+        """Groups in a cluster run together, and reach each other's shared memory. This is its place there."""
         self.thread: Index = 0 if threads == 1 else self.let(Int(listing.dialect.thread, threads), "thread")
 
     def let(self, index: Index, name: str) -> Index:
         """Give an integer a name in the source."""
         if isinstance(index, int):
             return index
-        return Int(self._listing.define(index.type, index.code, name), index.limit)
+        return Int(self._listing.define(index.type, index.code, name), index.limit, index.low)
 
     def variable(self, dtype: DType, name: str, lanes: int = 1) -> Number:
         """A number that starts as zero and may be assigned to."""
@@ -68,6 +70,10 @@ class Kernel:
         """Wait for the group's other threads. "global" orders their accesses to the call's arrays too."""
         if self.threads > 1:
             self._listing.line(self._listing.dialect.barriers[space] + ";")
+
+    def meet(self) -> None:
+        """A barrier for the whole cluster."""
+        self._listing.line(self._listing.dialect.meet() + ";")
 
     def when(self, truth: Truth) -> AbstractContextManager[None]:
         return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,11 @@ class Memory:
         return Memory(
             name, self.dtype, self.space, self.constant, self.conj, self.neg, self.unaligned, self.streaming
         )
+
+    def of_rank(self, rank: Index) -> Memory:
+        """The same place in the shared memory of another group of the cluster."""
+        pointer = f"({self.type}){current().dialect.remote(self.name, str(rank))}"
+        return replace(self, name=current().define(self.type, pointer, "theirs"))
 
     def phase(self, count: int) -> Index:
         """Elements since the last address at which a block of `count` of them would be aligned."""

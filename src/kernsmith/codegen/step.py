@@ -35,6 +35,8 @@ class Step:
     threads: int
     residents: int = 0
     """Groups that should fit on a compute unit at once, which caps their registers. 0 sets no cap."""
+    cluster: int = 1
+    """Consecutive groups that run together."""
 
     def __repr__(self) -> str:
         return f"<Step {self.name}: {self.groups} groups of {self.threads}>"
@@ -68,13 +70,13 @@ class Step:
     @cached_property
     def identity(self) -> str:
         """Equal for two steps only if, on one device, their sources are equal. It costs no generation."""
-        return repr((self.name, self.arguments, self.threads, self.residents, self.wide))
+        return repr((self.name, self.arguments, self.threads, self.residents, self.cluster, self.wide))
 
     def source(self, limits: Limits) -> Source:
         dialect = dialect_for(limits)
         listing = Listing(dialect, self.wide)
         with listing.active():
-            k = Kernel(listing, self.threads)
+            k = Kernel(listing, self.threads, self.cluster)
             self.generator(k, *self.arguments)
             parameters, setup = self._parameters(listing)
         assert k.shared_bytes <= limits.shared_bytes, f"{self.name} outgrew the constraints of its config"
@@ -86,7 +88,7 @@ class Step:
             f"typedef {signed} index;",
             f"typedef {unsigned} uindex;",
             "",
-            dialect.header(self.name, self.threads, self.residents) + "(",
+            dialect.header(self.name, self.threads, self.residents, self.cluster) + "(",
             ",\n".join(f"    {parameter}" for parameter in parameters) + ") {",
             *(f"  {line}" for line in setup),
             *listing.lines,

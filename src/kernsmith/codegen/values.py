@@ -107,21 +107,20 @@ def nonzero(number: Number) -> Truth:
     return True in tests or (Condition(f"({' || '.join(unknown)})") if unknown else False)
 
 
-def select(truth: Truth, number: Number) -> Number:
-    """The number where `truth` holds, and zero elsewhere."""
+def select(truth: Truth, number: N, otherwise: Number = 0.0) -> N:
+    """The number where `truth` holds, and the other elsewhere."""
 
-    def one(part: Real) -> Real:
-        if not isinstance(part, Value):
-            assert part == 0, "a constant has no type"
-            return part
-        zero = f"({current().dialect.type(part.dtype, part.lanes)})0"
-        return define(
-            f"{truth if isinstance(truth, Condition) else int(truth)} ? {part} : {zero}",
-            part.dtype,
-            part.lanes,
-        )
+    def one(yes: Real, no: Real) -> Real:
+        model = yes if isinstance(yes, Value) else no
+        if isinstance(truth, bool) or yes is no or not isinstance(model, Value):
+            assert isinstance(truth, bool) or yes is no or yes == no, "constants have no type"
+            return no if truth is False else yes
+        kind = current().dialect.type(model.dtype, model.lanes)
+        first, second = (each if isinstance(each, Value) else f"({kind}){each!r}" for each in (yes, no))
+        return define(f"{truth} ? {first} : {second}", model.dtype, model.lanes)
 
-    return from_parts([one(part) for part in parts(number)])
+    others = parts(Complex.of(otherwise) if isinstance(number, Complex) else otherwise)
+    return from_parts([one(*pair) for pair in zip(parts(number), others, strict=True)])  # type: ignore[return-value]
 
 
 def parts(number: Number) -> list[Real]:

@@ -1,5 +1,6 @@
 """Integer arithmetic that tiling and factoring share."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from math import isqrt
 
@@ -20,6 +21,17 @@ def floor_power_of_two(number: int) -> int:
     return 1 << (max(1, number).bit_length() - 1)
 
 
+def smooth_from(target: int, odd_primes: Sequence[int]) -> list[int]:
+    """The numbers in range(target, 2 * target) that have no other odd prime factors, in no order."""
+    odds = [1]
+    for prime in odd_primes:
+        for odd in odds:  # which grows meanwhile
+            if odd * prime < 2 * target:
+                odds.append(odd * prime)
+    return [odd * ceil_power_of_two(ceil_div(target, odd)) for odd in odds]
+
+
+@lru_cache(maxsize=4096)
 def prime_factors(number: int) -> list[int]:
     """The prime factors with their repeats, smallest first."""
     factors, trial = [], 2

@@ -105,6 +105,14 @@ class Layout:
     def cropped(self, shape: Sequence[int]) -> Self:
         return replace(self, shape=tuple(map(min, self.shape, shape)))
 
+    def arranged(self, start: "Layout", shape: Sequence[int]) -> "Layout":
+        """A packed array of this shape where `start` starts, with its axes in the order of this one's."""
+        order = sorted(
+            range(self.ndim), key=lambda axis: abs(self.strides[axis]) or float("inf"), reverse=True
+        )
+        packed = Layout.contiguous(start.dtype, [shape[axis] for axis in order], start.slot, start.offset)
+        return packed.permute(order.index(axis) for axis in range(self.ndim))
+
     def permute(self, order: Iterable[int]) -> Self:
         axes = self.axes
         return self.with_axes(axes[axis] for axis in order)

@@ -33,6 +33,11 @@ class Limits:
         """Whether one instruction brings a whole range of memory into the cache, and is known to pay."""
         return self.backend == "cuda" and self.is_hopper
 
+    @property
+    def cluster(self) -> int:
+        """The most groups that can run together and reach each other's shared memory."""
+        return 8 if self.backend == "cuda" and self.is_hopper else 1
+
     def lanes(self, dtype: DType) -> int:
         """How many values of `dtype` one instruction of a work-item computes; complex parts lie apart."""
         return max(1, min(16, self.simd_bytes // real_part(dtype).itemsize))

@@ -28,6 +28,29 @@ def overlaps_itself(layout: Layout) -> bool:
     return False
 
 
+def share_rows(first: Layout, second: Layout) -> bool:
+    """Whether each row of one array starts where that of the other does, and meets no other row of either."""
+    if first.offset != second.offset or first.ndim != second.ndim:
+        return False
+    *outer, (length, step, other_step) = (
+        (max(one, other), *strides)
+        for one, other, *strides in zip(
+            first.shape, second.shape, first.byte_strides, second.byte_strides, strict=True
+        )
+    )
+    sizes = first.dtype.itemsize, second.dtype.itemsize
+    if (step, other_step) == sizes:
+        row = [(max(first.shape[-1] * step, second.shape[-1] * other_step), 1)]
+    elif step == other_step or length == 1:
+        row = [(length, step), (max(sizes), 1)]
+    else:
+        return False
+    envelope = Layout(np.dtype("u1"), (), ()).with_axes(
+        [(extent, stride) for extent, stride, _ in outer] + row
+    )
+    return all(extent == 1 or one == other for extent, one, other in outer) and not overlaps_itself(envelope)
+
+
 def _is_nested(layout: Layout) -> bool:
     """Whether each axis steps past all that the finer ones cover, as in nearly every array."""
     covered = 1

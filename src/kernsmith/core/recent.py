@@ -21,12 +21,17 @@ class Recent(Generic[T]):
     def __contains__(self, key: Hashable) -> bool:
         return key in self._alive
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get(
+        self, key: Hashable, make: Callable[[], T], worth_holding: Callable[[T], bool] | None = None
+    ) -> T:
         value = self._alive.get(key)
         if value is None:
             value = make()  # outside the lock: two threads may both make it, and one result serves both
         with self._lock:
-            self._held[key] = value = self._alive.setdefault(key, value)
+            value = self._alive.setdefault(key, value)
+            if worth_holding and not worth_holding(value):
+                return value
+            self._held[key] = value
             self._held.move_to_end(key)
             if len(self._held) > self._count:
                 self._held.popitem(last=False)

@@ -1,5 +1,74 @@
-"""Fourier transforms, with the signatures of scipy.fft and `out=`."""
+"""Fourier transforms with the signatures of scipy.fft, for which this package is also a backend."""
 
-from .transforms import fft, ifft
+from .backend import __ua_domain__, __ua_function__
+from .filters import convolve, filter
+from .helpers import fftfreq, fftshift, ifftshift, next_fast_len, prev_fast_len, rfftfreq
+from .operands import Planar
+from .transforms import (
+    dct,
+    dctn,
+    dst,
+    dstn,
+    fft,
+    fft2,
+    fftn,
+    hfft,
+    hfft2,
+    hfftn,
+    idct,
+    idctn,
+    idst,
+    idstn,
+    ifft,
+    ifft2,
+    ifftn,
+    ihfft,
+    ihfft2,
+    ihfftn,
+    irfft,
+    irfft2,
+    irfftn,
+    rfft,
+    rfft2,
+    rfftn,
+)
 
-__all__ = ["fft", "ifft"]
+__all__ = [
+    "Planar",
+    "__ua_domain__",
+    "__ua_function__",
+    "convolve",
+    "dct",
+    "dctn",
+    "dst",
+    "dstn",
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "filter",
+    "hfft",
+    "hfft2",
+    "hfftn",
+    "idct",
+    "idctn",
+    "idst",
+    "idstn",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "ihfft2",
+    "ihfftn",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "next_fast_len",
+    "prev_fast_len",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
+]

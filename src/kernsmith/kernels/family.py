@@ -3,6 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -91,12 +92,20 @@ class Arena:
     """Cuts a call's one scratch allocation into arrays."""
 
     def __init__(self) -> None:
-        self.nbytes = 0
+        self.nbytes = self._taken = 0
 
     def take(self, dtype: DType, shape: Sequence[int]) -> Layout:
-        layout = Layout.contiguous(dtype, shape, SCRATCH, round_up(self.nbytes, 256))
-        self.nbytes = layout.offset + layout.nbytes
+        layout = Layout.contiguous(dtype, shape, SCRATCH, round_up(self._taken, 256))
+        self._taken = layout.offset + layout.nbytes
+        self.nbytes = max(self.nbytes, self._taken)
         return layout
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """What is taken in the block is free again for the steps that come after it."""
+        taken = self._taken
+        yield
+        self._taken = taken
 
 
 class Problem(ABC, Generic[C]):
@@ -105,6 +114,7 @@ class Problem(ABC, Generic[C]):
     family: ClassVar[str]
     version: ClassVar[int]
     """Goes up with any change to the family's kernels that could change which config is best."""
+    tunable: ClassVar[bool] = True
     target: Layout
     """What it writes. Its other fields of this type are what it reads."""
 
@@ -187,9 +197,13 @@ class Problem(ABC, Generic[C]):
         }
         return replace(self, **moved)  # type: ignore[type-var]
 
-    def in_place(self, config: C) -> bool:
-        """Whether the output may be the very array that the input is."""
+    def in_place(self, read: int, written: int) -> bool:
+        """Whether the input and the output in these slots may start at the same address."""
         return False
+
+    def overwriting(self) -> Self:
+        """The problem to run when they do."""
+        return self
 
     def configure(self, limits: Limits, given: Settings | None = None) -> C:
         """A legal config. Names in `given` may be in either letter case."""

@@ -1,8 +1,8 @@
 """From a call to its launches: choose configs, compile, cache, bind and run."""
 
 from .dispatch import forget_bindings, operation
-from .operation import Call, Operation
+from .operation import Call, Operation, Recall
 from .plan import Plan, plan
 from .schedule import Schedule
 
-__all__ = ["Call", "Operation", "Plan", "Schedule", "forget_bindings", "operation", "plan"]
+__all__ = ["Call", "Operation", "Plan", "Recall", "Schedule", "forget_bindings", "operation", "plan"]

@@ -45,23 +45,29 @@ class Binding:
         self.context = self.own_queue().context
         self.layouts = self._check(wrapped)
 
-        *inputs, target = self.layouts
+        target, first_output = self.layouts[-1], operation.inputs
         self._has_events = self.context.device.limits.backend == "opencl"
-        self.written = self.kinds[-1].written if self._has_output else None
+        self._written = [
+            (slot, written)
+            for slot, kind in enumerate(self.kinds)
+            if slot >= first_output and (written := kind.written)
+        ]
         self.allocate = (
             None if self._has_output else self.kinds[self.lead].allocator(target, arrays[self.lead])
         )
         self.reaches = [
-            (each.slot, each.span.start - target.span.stop, each.span.stop - target.span.start)
-            for each in inputs
-            if self._has_output and each.size and target.size
+            (each.slot, output.slot, each.span.start - output.span.stop, each.span.stop - output.span.start)
+            for output in self.layouts[first_output : len(arrays)]
+            for each in self.layouts[: output.slot]
+            if each.size and output.size
         ]
-        """The distances from an input to the output between which their bytes may meet."""
+        """The distances from an operand to an output between which their bytes may meet."""
         self.problem: Problem[Any] | None = operation.pose(*self.layouts, *options) if target.size else None
         self.config = choose_config(self.problem, self.context.device, settings) if self.problem else Config()
+        self.table_bytes = 0
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
-        alone = len(self._queues) == len(set(self.kinds)) == 1 and not self._has_events
+        alone = len(self._queues) == len(set(self.kinds)) == operation.outputs == 1 and not self._has_events
         self.shortcut = Shortcut(self, arrays) if alone else None
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:
@@ -90,8 +96,8 @@ class Binding:
             queue.report_to(events)
         for other in others:
             other.follow(queue)
-        if self.written:
-            self.written(arrays[-1])
+        for slot, written in self._written:
+            written(arrays[slot])
         return arrays[-1]
 
     def check_scalars(self, scalars: Sequence[Any]) -> Sequence[complex]:
@@ -100,9 +106,9 @@ class Binding:
     def schedule(self, addresses: Sequence[int] | None) -> Schedule:
         """For arrays at these addresses, or with None for arrays that lie apart."""
         near = []
-        for slot, low, high in self.reaches if addresses else ():
-            if low < (distance := addresses[-1] - addresses[slot]) < high:  # type: ignore[index]
-                near.append((slot, distance))
+        for slot, output, low, high in self.reaches if addresses else ():
+            if low < (distance := addresses[output] - addresses[slot]) < high:  # type: ignore[index]
+                near.append((slot, output, distance))
         return self._schedule_at(tuple(near))
 
     def _check(self, arrays: Sequence[Array]) -> list[Layout]:
@@ -118,29 +124,29 @@ class Binding:
                 )
             layouts.append(replace(array._layout, slot=slot, phase=array._address % ALIGNMENT))
             layouts[-1].require_aligned(name)
-        dtype, shape = operation.result(*layouts[: len(names) - 1], *self.options)
+        dtype, shape = operation.result(*layouts[: operation.inputs], *self.options)
         if self._has_output:
-            operation.check_output(layouts[-1], arrays[-1]._storage.writable, dtype, shape)
+            for layout in layouts[operation.inputs :]:
+                operation.check_output(layout, arrays[layout.slot]._storage.writable, dtype, shape)
         else:
             layouts.append(Layout.contiguous(dtype, shape, slot=len(layouts)))
         for layout in layouts:
             device.limits.require(layout.dtype)
         return layouts
 
-    def _find_schedule(self, near: tuple[tuple[int, int], ...]) -> Schedule:
-        """Given the inputs that lie near the output, and how far before it they start."""
-        target = self.layouts[-1]
+    def _find_schedule(self, near: tuple[tuple[int, int, int], ...]) -> Schedule:
+        """Given the operands that lie near an output, and how far before it they start."""
+        spared, in_place, names = set[int](), False, self.operation.operands
+        for slot, output, distance in near:
+            if distance == 0 and self.problem and self.problem.in_place(slot, output):
+                in_place = True
+            elif overlap(self.layouts[slot], self.layouts[output], distance):
+                if slot >= self.operation.inputs:
+                    raise ValueError(f"{names[slot]} overlaps {names[output]}")
+                spared.add(slot)
+        return self._schedule_sparing(tuple(sorted(spared)), in_place)
 
-        def clashes(layout: Layout, distance: int) -> bool:
-            if distance == 0 and layout.geometry == target.geometry and self.problem.in_place(self.config):  # type: ignore[union-attr]
-                return False
-            return overlap(layout, target, distance)
-
-        return self._schedule_sparing(
-            tuple(slot for slot, distance in near if clashes(self.layouts[slot], distance))
-        )
-
-    def _make_schedule(self, spared: tuple[int, ...]) -> Schedule:
+    def _make_schedule(self, spared: tuple[int, ...], in_place: bool) -> Schedule:
         """The inputs in the `spared` slots overlap the output, so they are first copied to scratch."""
         arena, layouts = Arena(), list(self.layouts)
         work: list[tuple[Problem[Any], Config]] = []
@@ -149,12 +155,15 @@ class Binding:
             spare = arena.take(distinct.dtype, distinct.shape)
             copy, layouts[slot] = Copy.of(distinct, spare), spare.broadcast(layouts[slot].shape)
             work.append((copy, choose_config(copy, self.context.device)))
+        problem, config = self.problem, self.config
         if spared:
             problem = self.operation.pose(*layouts, *self.options)
-            work.append((problem, choose_config(problem, self.context.device, self._fitting(problem))))
-        elif self.problem:
-            work.append((self.problem, self.config))
-        return Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
+            config = choose_config(problem, self.context.device, self._fitting(problem))
+        if problem:
+            work.append((problem.overwriting() if in_place else problem, config))
+        schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
+        self.table_bytes = max(self.table_bytes, schedule.table_bytes)
+        return schedule
 
     def _fitting(self, problem: Problem[Any]) -> Settings | None:
         """The caller's settings, unless sparing an input has changed the problem so that they are illegal."""

@@ -10,6 +10,7 @@ from ..arrays.kind import INDIRECT
 from ..core.layout import Layout
 from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
+from ..runtime.base import LARGE_TABLE
 from .binding import Binding
 from .operation import Call, Operation
 from .shortcut import Attempt, decline
@@ -18,6 +19,8 @@ from .staging import Staged
 P = ParamSpec("P")
 
 _MOST_BINDINGS = 512
+_TABLE_SHARE = 32
+"""The large tables of the earlier bindings keep at most this share of the device's memory."""
 
 
 class Dispatcher:
@@ -56,6 +59,10 @@ class Dispatcher:
         if len(self._bindings) >= _MOST_BINDINGS:
             for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
                 self._bindings.pop(oldest, None)
+        room = binding.context.device.memory // _TABLE_SHARE
+        for key, other in reversed(list(self._bindings.items())):
+            if other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0:
+                self._bindings.pop(key, None)
         with suppress(TypeError):
             self._bindings[options, *(kind_of(array).probe(array)[0] for array in arrays)] = binding
         return binding
@@ -87,7 +94,10 @@ def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         described, options, arrays, scalars = describe(*args, **kwargs)
         result = dispatcher.latest(options, arrays, scalars)
-        return dispatcher.run(described, options, arrays, scalars) if result is None else result
+        if result is not None:
+            return result
+        result = dispatcher.run(described, options, arrays, scalars)
+        return result if described.outputs == 1 else kwargs["out"]
 
     call.describe = describe  # type: ignore[attr-defined]
     return call

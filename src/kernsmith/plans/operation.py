@@ -25,6 +25,12 @@ class Operation:
     scalars: tuple[str, ...] = ()
     keeps: str | None = None
     """The scalar by which the output's old values are multiplied."""
+    outputs: int = 1
+    """With more, they are planes of one result. They must be given, as `out`, which the call returns."""
+
+    @property
+    def inputs(self) -> int:
+        return len(self.operands) - self.outputs
 
     def has_output(self, arrays: Sequence[Any]) -> bool:
         return len(arrays) == len(self.operands)
@@ -33,7 +39,7 @@ class Operation:
         return self.keeps is not None and bool(scalars[self.scalars.index(self.keeps)] != 0)
 
     def check_output(self, target: Layout, writable: bool, dtype: DType, shape: tuple[int, ...]) -> None:
-        name = self.operands[-1]
+        name = self.operands[-1].partition(".")[0]
         if target.shape != shape:
             raise ValueError(f"{name} has the shape {target.shape}, but the result's is {shape}")
         if promote(dtype, target.dtype) != target.dtype:
@@ -67,3 +73,10 @@ def _number(name: str, scalar: Any, dtype: DType) -> complex:
 
 Call: TypeAlias = tuple[Operation, tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]
 """An operation with its options, its arrays (the output only if it is given) and its scalars."""
+
+
+class Recall(tuple[Any, ...]):
+    """The scalars of a call whose arguments are more than arrays and numbers. It holds no main operand."""
+
+    again: Callable[[tuple[Any, ...], Any, dict[str, Any]], Call]
+    """From the arguments of a plan's call: the positional ones, `out`, and the other keywords."""

@@ -12,7 +12,7 @@ from ..kernels.family import Setting, Settings
 from ..runtime import Device, Queue
 from .binding import Binding, queue_for
 from .dispatch import Dispatcher
-from .operation import Call, Operation
+from .operation import Call, Operation, Recall
 from .shortcut import decline
 from .staging import Staged
 
@@ -30,10 +30,10 @@ class Plan(Dispatcher, partial[Any]):
     def __init__(self, call: Call, config: Settings | None) -> None:
         super().__init__(dict(config or {}))
         self._operation, self._options, arrays, self._scalars = call
-        self._general = self._call
+        self._general = self._recall if isinstance(self._scalars, Recall) else self._call
         self._forward(self._general)
         self._calls: dict[Binding, Callable[..., Any]] = {}
-        self._inputs = len(self._operation.operands) - 1
+        self._inputs = self._operation.inputs
         self._layouts: list[Layout] = []
         staged = Staged(
             self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True
@@ -44,6 +44,9 @@ class Plan(Dispatcher, partial[Any]):
         self._binding.check_scalars(self._scalars)
 
     def prefer(self, binding: Binding) -> None:
+        if isinstance(self._scalars, Recall):
+            super().prefer(binding)
+            return
         if (call := self._calls.get(binding)) is None:
             shortcut, bound = binding.shortcut, list(self._bindings.values())
             call = (
@@ -64,6 +67,12 @@ class Plan(Dispatcher, partial[Any]):
             raise self._wrong_count(arrays)
         given = arrays[: self._inputs] if arrays[-1] is None else arrays
         return self.run(self._operation, self._options, given, self._updated(scalars))
+
+    def _recall(self, *arrays: Any, out: Any = None, **changes: Any) -> Any:
+        operation, options, arrays, scalars = self._scalars.again(arrays, out, changes)  # type: ignore[attr-defined]
+        result = self.latest(options, arrays, scalars)
+        result = self.run(operation, options, arrays, scalars) if result is None else result
+        return result if operation.outputs == 1 else out
 
     @property
     def config(self) -> dict[str, Setting]:

@@ -13,9 +13,9 @@ from . import recording
 
 def choose_config(problem: Problem[C], device: Device, settings: Settings | None = None) -> C:
     """The caller's settings, else the best that is known."""
-    return (
-        problem.configure(device.limits, settings) if settings else look_up(problem, Target.of(device)).config
-    )
+    if settings or not problem.tunable:
+        return problem.configure(device.limits, settings)
+    return look_up(problem, Target.of(device)).config
 
 
 class Schedule:
@@ -28,6 +28,10 @@ class Schedule:
         met = [problem for problem, _ in work]
         self.steps = [step for problem, config in work for step in lower(problem, config, device, arena, met)]
         self.scratch_bytes = arena.nbytes
+        if arena.nbytes > device.memory:
+            raise queue.context.out_of_memory(arena.nbytes, f"it has {device.memory:,} in all")
+        self._tables = queue.context.tables_of(self.steps, queue)
+        self.table_bytes = sum(table.nbytes for table in self._tables)
         self._launches = queue.context.prepare(self.steps, slots + (arena.nbytes > 0), queue)
         self._recorder = recording.Recorder(device.id, met) if os.getenv(recording.VARIABLE) else None
         simple = len(self.steps) == 1 and not (arena.nbytes or self._recorder)

@@ -58,7 +58,7 @@ class Shortcut:
     """For arrays of one kind that share one stream."""
 
     def __init__(self, binding: "Binding", arrays: Sequence[Any]) -> None:
-        self._names = names = [f"{name}_" for name in binding.operation.operands]
+        self._names = names = [f"array{slot}" for slot in range(len(binding.operation.operands))]
         self._count, last, slots = len(arrays), len(names) - 1, range(len(arrays))
         self._scope = scope = {
             name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")
@@ -77,7 +77,7 @@ class Shortcut:
         calling = Inline(f"{{launch}}(queue, [{addresses}], scalars)", {"launch": launch})
         near = [
             Inline(f"{{low}} < p{last} - p{slot} < {{high}}", {"low": low, "high": high}).paste(scope)
-            for slot, low, high in binding.reaches
+            for slot, _, low, high in binding.reaches
         ]
         unaligned = " | ".join(f"p{slot} ^ {phases[slot]}" if phases[slot] else f"p{slot}" for slot in slots)
         body = _BODY.format(

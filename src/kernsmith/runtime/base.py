@@ -27,6 +27,9 @@ Launch: TypeAlias = Callable[[Any, list[int], Sequence[complex]], None]
 POOL_SHARE = 8
 """A memory pool keeps at most an eighth of the device's memory for reuse."""
 
+LARGE_TABLE = 1 << 18
+_LOAD = "load a new kernel; make the plan first, with ks.plan"
+
 open_contexts: WeakSet[Context] = WeakSet()
 _default_queues: dict[Device, Queue] = {}
 _opening = RLock()
@@ -86,6 +89,8 @@ class Allocation:
 
     address: int
     queue: Queue
+    nbytes: int
+    """Only of a table."""
 
 
 class Context(ABC):
@@ -100,15 +105,21 @@ class Context(ABC):
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         """Launchers for steps whose calls will bring so many addresses."""
         missing = {step.identity: step for step in steps if step.identity not in self._programs}
-        if missing or any(_table_key(table) not in self._tables for step in steps for table in step.tables):
-            queue.refuse_capture("load a new kernel; make the plan first, with ks.plan")
+        if missing:
+            queue.refuse_capture(_LOAD)
         if len(missing) > 1:
             with ThreadPoolExecutor() as pool:
                 list(pool.map(self._program, missing.values()))
         return [
-            self._launcher(step, self._program(step), [self._table(table) for table in step.tables], slots)
+            self._launcher(
+                step, self._program(step), [self._table(each, queue) for each in step.tables], slots
+            )
             for step in steps
         ]
+
+    def tables_of(self, steps: Sequence[Step], queue: Queue) -> set[Allocation]:
+        """A large table stays on the device only while it is held."""
+        return {self._table(table, queue) for step in steps for table in step.tables}
 
     def _program(self, step: Step) -> Any:
         return self._programs.get(step.identity, partial(self._build, step))
@@ -125,11 +136,15 @@ class Context(ABC):
         cache.write(key, binary)
         return program
 
-    def _table(self, table: Table) -> Allocation:
+    def _table(self, table: Table, queue: Queue) -> Allocation:
         def make() -> Allocation:
-            return self._constant(table.compute(*table.inputs).reshape(-1).view(np.uint8))
+            queue.refuse_capture(_LOAD)
+            data = table.compute(*table.inputs).reshape(-1).view(np.uint8)
+            made = self._constant(data)
+            made.nbytes = data.nbytes
+            return made
 
-        return self._tables.get(_table_key(table), make)
+        return self._tables.get((table.compute, table.inputs), make, lambda made: made.nbytes <= LARGE_TABLE)
 
     def out_of_memory(self, needed: int, free: str) -> OutOfMemoryError:
         return OutOfMemoryError(f"{self.device} is out of memory: {needed:,} bytes are needed, and {free}")
@@ -153,10 +168,6 @@ class Context(ABC):
 
     @abstractmethod
     def release_memory(self) -> None: ...
-
-
-def _table_key(table: Table) -> tuple[object, ...]:
-    return table.compute, table.inputs
 
 
 class Queue(ABC):

@@ -132,8 +132,8 @@ class Copy(Problem[CopyConfig]):
         if self.transposes:
             raise ConfigError("a transposition has a faster kernel")
 
-    def in_place(self, config: CopyConfig) -> bool:
-        return self.source.geometry == self.target.geometry
+    def in_place(self, read: int, written: int) -> bool:
+        return (self.source.geometry, self.source.offset) == (self.target.geometry, self.target.offset)
 
     def lower(self, config: CopyConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
         *outer, length = self.target.shape

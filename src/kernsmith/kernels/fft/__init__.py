@@ -1,6 +1,7 @@
-"""Complex FFTs of the lengths whose prime factors are at most 13."""
+"""Fourier, cosine and sine transforms of any length and dimension, filters and convolutions."""
 
+from .convolution import Convolution
 from .problem import Fft
 from .reference import judge_transform
 
-__all__ = ["Fft", "judge_transform"]
+__all__ = ["Convolution", "Fft", "judge_transform"]

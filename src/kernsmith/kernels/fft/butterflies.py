@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from ...codegen import Complex, fma
+from ...codegen import Complex, Number, fma
+from ...codegen.values import Real
 from ...core.integers import prime_factors
 from .twiddles import roots
 
@@ -15,10 +16,33 @@ def dft(points: Sequence[Complex], inverse: bool) -> list[Complex]:
     factors = prime_factors(len(points))
     if len(factors) < 2:
         return _of_prime(points, inverse)
-    prime, repeats = factors[0], factors.count(factors[0])
-    if repeats < len(factors):
-        return _good_thomas(points, prime**repeats, inverse)
-    return _cooley_tukey(points, prime ** (repeats // 2), inverse)
+    width = _width(len(points))
+    return (_cooley_tukey if factors[0] == factors[-1] else _good_thomas)(points, width, inverse)
+
+
+def half_dft(reals: Sequence[Number], inverse: bool) -> list[Complex]:
+    """Of real points. Each result or its mirror image is in the first columns, so the rest go unused."""
+    results, width = dft([Complex.of(real) for real in reals], inverse), _width(len(reals))
+    return [results[q] if q % width <= width // 2 else results[-q].conj() for q in range(len(reals) // 2 + 1)]
+
+
+def real_dft(half: Sequence[Complex], size: int, inverse: bool) -> list[Real]:
+    """Half the real points of a half spectrum. Each point or its mirror image goes in the first rows."""
+    height, points = size // _width(size), [Complex(0.0)] * size
+    for q, point in enumerate(half):
+        if 2 * q % size == 0:
+            points[q] = Complex(point.real * 0.5)
+        elif q % height <= height // 2:
+            points[q] = point
+        else:
+            points[-q] = point.conj()
+    return [result.real for result in dft(points, inverse)]
+
+
+def _width(size: int) -> int:
+    factors = prime_factors(size) or [1]
+    repeats = factors.count(factors[0])
+    return int(factors[0] ** (repeats if repeats < len(factors) else max(1, repeats // 2)))
 
 
 def _of_prime(points: Sequence[Complex], inverse: bool) -> list[Complex]:

@@ -1,171 +1,184 @@
-"""Untuned configs for the FFT. They come from a model of the device, not from a table of lengths."""
+"""Untuned configs for one kernel. They come from a model of the device, not from a table of lengths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from heapq import nsmallest
-from itertools import permutations
+from math import prod
 from typing import NamedTuple
 
-from ...core.dtypes import DType
-from ...core.integers import ceil_div, ceil_power_of_two, divisors, floor_power_of_two, round_up
+from ...core.integers import ceil_div, floor_power_of_two, round_up
 from ...core.limits import Limits
 from . import model
-from .config import LARGEST_PRIME, MOST_HELD, MOST_UNROLLED, FftConfig
+from .config import MOST_DIMENSIONS, MOST_HELD, MOST_UNROLLED, FftConfig
+from .model import Move, Work
+from .radices import rader_choices, radix_choices
 
-_LONGEST = 16384
-"""Beyond this, two passes beat one kernel even where it would fit."""
-_SHORT_RUN = 512
-"""Bytes. Where a stage would touch memory in shorter runs, a stage that only moves data may pay."""
-_TYPICAL_GROUPS = model.Groups(
-    padding=1.1, chain=600, resident_bytes=100_000, bulk=2, edge=0, repeats=0, first_repeats=0
-)
 _AHEAD_KIB = 3072
+_CLUSTERED_BYTES = 48 << 10
+"""Of a group, from which on a cluster is weighed."""
 
 
-class Work(NamedTuple):
-    length: int
-    batch: int
-    dtype: DType
-    columns: bool
-    """Whether neighbouring transforms lie closer together than neighbouring points."""
-    packed: bool
-    """Whether the source's rows follow each other without gaps."""
-
-
-def config_for(work: Work, limits: Limits, radices: tuple[int, ...] = (), whole: bool = False) -> FftConfig:
-    """With the given radices if any, and if `whole` without a split."""
-    if not (radices or whole) and work.length > _longest(work, limits):
-        return FftConfig(SPLIT=splits(work, limits)[0])
-    if (
-        not radices
-        and work.length * work.dtype.itemsize > limits.shared_bytes
-        and work.length <= LARGEST_PRIME
-    ):
-        return FftConfig((work.length,), limits.max_threads, limits.max_threads)  # in registers alone
-    if limits.is_cpu:
-        return _for_cpu(work, limits, radices)
-    return min(rated(work, limits, [radices] if radices else _promising(work, 4)), key=lambda pair: pair[0])[
-        1
-    ]
-
-
-def rated(work: Work, limits: Limits, choices: list[tuple[int, ...]]) -> Iterator[tuple[float, FftConfig]]:
-    """Sensible configs for a GPU, each with its modelled duration."""
-    itemsize = work.dtype.itemsize
-    unit_bytes = 228 << 10 if limits.is_hopper else max(limits.shared_bytes, 64 << 10)
-    slices = 1 if work.length * itemsize <= limits.shared_bytes else 2
-    ahead = _AHEAD_KIB * (limits.prefetches and work.packed)
-    for radices in choices:
-        stages = model.describe_stages(radices, itemsize)
-        for rows in _row_choices(work, limits):
-            for threads in _thread_choices(radices, rows * work.length, slices, limits):
-                residents = model.residents(radices, rows, threads, itemsize, slices, unit_bytes)
-                duration = model.duration(
-                    stages, model.describe_groups(radices, rows, threads, itemsize, residents)
-                )
-                # Where groups are few, two registers too many would cost a good share of them.
-                pinned = residents if limits.backend == "cuda" and residents <= 4 else 0
-                yield (
-                    duration,
-                    FftConfig(radices, rows, threads, SLICES=slices, RESIDENTS=pinned, AHEAD=ahead),
-                )
-
-
-def radix_choices(length: int, itemsize: int, movers: bool = True) -> list[tuple[int, ...]]:
-    """Few, even stages, in every order of the first and last. `movers` adds radices of 1 that may pay."""
-    counts = range(_fewest(length, 25), _fewest(length, 13) + 1 + (length < 200))
-    choices = []
-    for factors in (each for count in counts for each in sorted(_factorings(length, count, 25), key=sum)[:3]):
-        for first, last in dict.fromkeys(permutations(factors, 2)) or [(length, 0)]:
-            middle = list(factors)
-            for radix in filter(None, (first, last)):
-                middle.remove(radix)
-            order = tuple(filter(None, (first, *middle, last)))
-            heads, tails = (
-                [(), (1,)] if movers and 1 < length * itemsize // end < _SHORT_RUN else [()]
-                for end in (first, order[-1])
-            )
-            choices += [head + order + tail for head in heads for tail in tails]
-    return choices
-
-
-def splits(work: Work, limits: Limits) -> list[tuple[int, ...]]:
-    """The most even first. A pass transforms columns, and wants room for several."""
-    largest = max(LARGEST_PRIME, min(2048, limits.shared_bytes // work.dtype.itemsize // 8))
-    return sorted(_factorings(work.length, max(2, _fewest(work.length, largest)), largest))[:16]
-
-
-def _promising(work: Work, count: int) -> list[tuple[int, ...]]:
-    def duration(radices: tuple[int, ...]) -> float:
-        stages = model.describe_stages(radices, itemsize)
-        if work.columns:  # runs lie across the rows, whatever the radices
-            stages = stages._replace(read_waste=0, write_waste=0)
-        return float(
-            model.duration(stages, _TYPICAL_GROUPS._replace(resident_bytes=2e6 / (10 + max(radices))))
-        )
-
-    itemsize = work.dtype.itemsize
-    return nsmallest(
-        count, radix_choices(work.length, itemsize, not work.columns and work.length > 1), key=duration
-    )
-
-
-def _row_choices(work: Work, limits: Limits) -> list[int]:
-    row_bytes = work.length * work.dtype.itemsize
-    most = max(1, limits.shared_bytes // row_bytes)
-    if work.columns:  # as wide as leaves room for two groups, but a sector at least
-        wanted = max(
-            32 // work.dtype.itemsize,
-            min(256 // work.dtype.itemsize, (96 << 10) // row_bytes),
-            4096 // row_bytes,
-        )
-        return [floor_power_of_two(min(wanted, most))]
-    return sorted(
-        {max(1, min(most, nbytes // row_bytes)) for nbytes in (2048, 4096, 6144, 8192, 12288, 16384, 24576)}
-    )
-
-
-def _thread_choices(radices: tuple[int, ...], points: int, slices: int, limits: Limits) -> list[int]:
-    """Enough to do some stage in one round. A thread must hold its share of the first, to load it at once."""
-    holding, room = (radices, MOST_HELD) if slices == 2 else (radices[:1], MOST_UNROLLED)
-    least = max(
-        ceil_div(points // radix, max(1, room // 2 // radix if slices == 2 else room // radix))
-        for radix in holding
-    )
-    # Threads that idle through the widest stage would still hold its registers.
-    wanted = {points // radix for radix in radices if radix > 1 and 2 * radix > max(radices)} or {points // 4}
-    return sorted({min(limits.max_threads, 512, round_up(max(count, least), model.WARP)) for count in wanted})
-
-
-def _for_cpu(work: Work, limits: Limits, radices: tuple[int, ...]) -> FftConfig:
-    """One work-item, with a transform in each lane. Rows are first brought into lanes in memory order."""
-    if not radices:
-        radices = min(_factorings(work.length, _fewest(work.length, 13), 13))  # wider ones spill
-        radices = radices if work.columns or work.length == 1 else (1, *radices, 1)
-    room = floor_power_of_two(limits.shared_bytes // (work.length * work.dtype.itemsize))
-    lanes = min(limits.lanes(work.dtype), 8, room, ceil_power_of_two(work.batch))
-    return FftConfig(radices, lanes, 1, lanes, POWERS=0)
-
-
-def _longest(work: Work, limits: Limits) -> int:
-    """For one kernel. Slices double the room, if the threads' registers can hold the points meanwhile."""
-    fitting = limits.shared_bytes // work.dtype.itemsize
-    sliced = 0 if limits.is_cpu else min(2 * fitting, min(limits.max_threads, 256) * 16)
-    return min(_LONGEST * 8 // work.dtype.itemsize, max(fitting, sliced, LARGEST_PRIME))
+class Rated(NamedTuple):
+    duration: float
+    """In units of a copy of the data."""
+    config: FftConfig
 
 
 @lru_cache(maxsize=1024)
-def _factorings(length: int, count: int, largest: int) -> tuple[tuple[int, ...], ...]:
-    """Every way to write `length` as `count` falling factors from 2 to `largest`."""
-    if count == 1:
-        return ((length,),) if length <= largest else ()
-    return tuple(
-        (first, *rest)
-        for first in divisors(length)
-        if 1 < first <= largest and first < length <= first**count
-        for rest in _factorings(length // first, count - 1, first)
-    )
+def for_kernel(work: Work, limits: Limits, asked: FftConfig | None = None) -> Rated | None:
+    """None if the work does not fit on chip. `asked` has the RADICES, RADER and CLUSTER to use."""
+    shapes = [asked] if asked else promising(work, limits, 4)
+    return min((each for shape in shapes for each in rated(work, limits, shape)), key=_duration, default=None)
 
 
-def _fewest(length: int, largest: int) -> int:
-    return next(count for count in range(1, 64) if _factorings(length, count, largest))
+def shapes_of(work: Work, limits: Limits) -> list[FftConfig]:
+    """The choices of RADICES and RADER."""
+    form = work.form
+    room = 2 * limits.shared_bytes * limits.cluster * (1 + form.real)
+    if len(form.lengths) > MOST_DIMENSIONS or prod(form.lengths) * form.dtype.itemsize > max(room, 256):
+        return []
+    if len(form.lengths) > 1 and min(form.lengths) == 1:
+        return []
+    largest = 13 if limits.is_cpu else 25 if work.is_light or form.dtype.itemsize > 8 else 32
+    shapes = [FftConfig(radices) for radices in radix_choices(work, largest)]
+    shapes += [FftConfig(radices, RADER=rader) for radices, rader in rader_choices(work, largest)]
+    return [
+        each for each in shapes if each.shared_bytes(form) <= limits.shared_bytes * max(2, limits.cluster)
+    ]
+
+
+def promising(work: Work, limits: Limits, count: int) -> list[FftConfig]:
+    """The best few choices for each size of cluster, as far as can be said without rows and threads."""
+
+    def duration(shape: FftConfig) -> float:
+        moves = model.moves_of(work.form, shape.RADICES, shape.RADER)
+        stages = model.describe_stages(work, shape, moves)
+        if limits.is_cpu:
+            return _on_cpu(stages, moves, 1)
+        widest = max(move.radix for move in moves) // (1 + work.form.real)
+        typical = model.Groups(1.1, 600, 2e6 / (10 + widest) * work.nbytes / _on_chip(work), 2)
+        return float(model.duration(stages, typical, _weights(work)))
+
+    shapes = shapes_of(work, limits)
+    if limits.is_cpu:
+        return nsmallest(1, dict.fromkeys(_with_movers(work, shape) for shape in shapes), key=duration)
+    chosen = nsmallest(count, shapes, key=duration)
+    if not work.is_light and _on_chip(work) * _row_choices(work, limits, 8)[-1] >= _CLUSTERED_BYTES:
+        for sizes in ((2, 3), (4, 5), (6, 7, 8)) if limits.cluster > 1 else ():
+            clustered = (
+                replace(shape, CLUSTER=size)
+                for shape in nsmallest(
+                    6 * count, shapes, key=lambda shape: (len(shape.RADICES), -shape.RADICES[0])
+                )
+                for size in sizes
+                if not shape.RADER
+                and len(shape.RADICES) > 1
+                and _shares_out(work.form.extents(shape.RADICES)[0], size)
+            )
+            chosen += nsmallest(count // 2, clustered, key=duration)
+    return chosen
+
+
+def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
+    """Sensible configs with a shape's radices, each with its modelled duration."""
+    form, moves = work.form, model.moves_of(work.form, shape.RADICES, shape.RADER)
+    stages, row_bytes = model.describe_stages(work, shape, moves), shape.shared_bytes(form)
+    if limits.is_cpu:
+        if row_bytes <= limits.shared_bytes:
+            room = floor_power_of_two(limits.shared_bytes // max(1, row_bytes))
+            lanes = min(limits.lanes(form.dtype), 8, room, work.batch)
+            yield Rated(_on_cpu(stages, moves, lanes), replace(shape, ROWS=lanes, LANES=lanes, POWERS=0))
+        return
+    slices = 1 if row_bytes <= limits.shared_bytes else 2
+    sliceable = not shape.RADER and shape.CLUSTER == 1 and form.real_axis(shape.RADICES) < 2
+    if slices == 2 and not (
+        sliceable
+        and row_bytes <= min(2 * limits.shared_bytes, min(limits.max_threads, 256) * 16 * form.dtype.itemsize)
+    ):
+        return
+    unit_bytes = 228 << 10 if limits.is_hopper else max(limits.shared_bytes, 64 << 10)
+    ahead = _AHEAD_KIB * (limits.prefetches and work.packed)
+    fitting = max(1, limits.shared_bytes // row_bytes) if row_bytes else limits.max_threads
+    for rows in dict.fromkeys(
+        min(rows, floor_power_of_two(fitting) if work.columns else fitting)
+        for rows in _row_choices(work, limits, shape.CLUSTER)
+    ):
+        if shape.CLUSTER > 1 and rows * row_bytes < _CLUSTERED_BYTES // 3:
+            continue
+        for threads in _thread_choices(work, moves, rows, shape.CLUSTER, slices, limits):
+            config = replace(shape, ROWS=rows, THREADS=threads, SLICES=slices, AHEAD=ahead)
+            groups, residents = model.describe_groups(work, config, moves, unit_bytes)
+            # Where groups are few, two registers too many would cost a good share of them.
+            if limits.backend == "cuda" and residents <= 4:
+                config = replace(config, RESIDENTS=residents)
+            if slices == 1 or config.holds_its_points(form):
+                yield Rated(model.duration(stages, groups, _weights(work)), config)
+
+
+def _duration(rated: Rated) -> float:
+    return rated.duration
+
+
+def _weights(work: Work) -> model.Weights:
+    return model.LIGHT if work.is_light else model.HEAVY
+
+
+def _on_chip(work: Work) -> int:
+    """About the bytes of one transform."""
+    return prod(work.form.lengths) * work.form.dtype.itemsize // (1 + work.form.real)
+
+
+def _shares_out(extent: int, cluster: int) -> bool:
+    return extent >= cluster and round_up(extent, cluster) <= 1.2 * extent
+
+
+def _row_choices(work: Work, limits: Limits, cluster: int) -> list[int]:
+    row_bytes = _on_chip(work)
+    if work.columns:  # a sector at least, and no wider than gives a group of a fair size
+        itemsize = min(side.itemsize for side in (work.source, work.sink) if side.columns)
+        widths = [nbytes // itemsize for nbytes in (32, 64, 128, 256)]
+        widths = [
+            rows for rows in widths if rows == widths[0] or rows * row_bytes <= limits.shared_bytes * cluster
+        ]
+        return sorted({max(rows, floor_power_of_two(8192 // row_bytes)) for rows in widths})
+    return sorted({max(1, nbytes // row_bytes) for nbytes in (2048, 4096, 6144, 8192, 12288, 16384, 24576)})
+
+
+def _thread_choices(
+    work: Work, moves: list[Move], rows: int, cluster: int, slices: int, limits: Limits
+) -> list[int]:
+    """Enough to do some stage in one round. A thread must hold its share of the first, to load it at once."""
+    counts = [(move.radix, ceil_div(rows * move.butterflies, cluster)) for move in moves]
+    holding, room = (counts, MOST_HELD // 2) if slices == 2 else (counts[:1], MOST_UNROLLED)
+    least = max(ceil_div(count, max(1, room // radix)) for radix, count in holding)
+    # Threads that idle through the widest stage would still hold its registers.
+    widest = max(radix for radix, _ in counts) // (1 + work.form.real)
+    wanted = {count for radix, count in counts if radix > 1 and 2 * radix > widest} or {counts[0][1] // 4}
+    if work.is_light:
+        return sorted(
+            {min(limits.max_threads, 512, round_up(max(count, least), model.WARP)) for count in wanted}
+        )
+    shares = {
+        max(ceil_div(count, rounds), least // 2)
+        for count in wanted
+        for rounds in (1, 2, 3)[: 1 + count // 128]
+    }
+    return sorted({min(limits.max_threads, round_up(max(1, count), model.WARP)) for count in shares})
+
+
+def _with_movers(work: Work, shape: FftConfig) -> FftConfig:
+    """A CPU brings rows into its lanes in memory order, and out again."""
+    radices = tuple(radix for radix in shape.RADICES if radix > 1)
+    if shape.RADER or not radices:
+        return shape
+    time, frequency = (work.sink, work.source) if work.form.way == "back" else (work.source, work.sink)
+    plain = len(work.form.lengths) == 1 and not work.form.real
+    head, tail = (not (side.columns and plain) for side in (time, frequency))
+    return FftConfig((1,) * head + radices + (1,) * (tail and work.form.way != "both"))
+
+
+def _on_cpu(stages: model.Stages, moves: list[Move], lanes: int) -> float:
+    """Wide radices spill."""
+    spilling = 1 + max(0, max(move.radix for move in moves) - 13) / 50
+    return 1 + (stages.instructions * spilling + 10 * stages.exchanges) / (8 * lanes)

@@ -1,89 +1,141 @@
 """The kernel that does whole transforms on chip: one read of memory, a stage for each radix, one write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
+from itertools import pairwise
+from typing import NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Truth, both, least
-from .butterflies import dft
-from .config import MOST_HELD, MOST_UNROLLED, FftConfig
+from ...codegen import Complex, Index, Kernel, Number, Truth, both, least, within
+from ...core.integers import ceil_div
+from .config import FftConfig
 from .exchange import Exchange, SlicedExchange
-from .rows import Rows
+from .rows import Points, Rows
 from .stages import Stage, stages_of
-from .twiddles import StageTwiddles
+from .sweep import Move, Sweep
 
 
-def stockham(
-    k: Kernel, memory: Rows, twiddles: tuple[StageTwiddles | None, ...], inverse: bool, config: FftConfig
-) -> None:
-    stages = stages_of(config, *memory.columns)
-    first, last = stages[0], stages[-1]
-    if memory.ahead:  # this keeps the memory busy while all the resident groups compute
-        row = k.let(k.group * config.ROWS + memory.ahead, "ahead")
-        with k.when(both(k.thread < 1, row + config.ROWS <= memory.batch.count)):
-            memory.source.at([row]).prefetch(config.ROWS * prod(config.RADICES))
-    exchange = None
-    if first is not last:
-        exchange = (SlicedExchange if config.SLICES == 2 else Exchange)(k, stages, memory.dtype, config)
+class Edge(NamedTuple):
+    """Where a stage's butterflies meet memory."""
 
-    def rows_of(stage: Stage, butterfly: Index) -> list[Index]:
-        """Lanes past the end of the batch repeat its last row, and so write the same values again."""
-        row = k.let(k.group * config.ROWS + stage.row(butterfly) * config.LANES, "row")
-        return [row, *(k.let(least(row + i, memory.batch.count - 1), "row") for i in range(1, config.LANES))]
+    exists: Callable[[Index], Truth]
+    points: Callable[[Index], Points]
 
-    def exists(stage: Stage, butterfly: Index) -> Truth:
-        if stage not in (first, last) or config.ROWS == config.LANES:
-            return butterfly < stage.count
-        row = k.group * config.ROWS + stage.row(butterfly) * config.LANES
-        return both(butterfly < stage.count, row < memory.batch.count)
 
-    def load(butterfly: Index) -> list[Complex]:
-        indices = [i * first.span for i in range(first.radix)]
-        return memory.read(rows_of(first, butterfly), indices, first.remainder(butterfly), k)
+def stockham(k: Kernel, memory: Rows, sweep: Sweep, columns: tuple[bool, bool]) -> None:
+    config, form = memory.config, sweep.form
+    stages = stages_of(form, config, columns)
+    in_time, in_frequency = edges(k, memory, stages, form.lengths)
 
-    def transform(
-        stage: Stage, butterfly: Index, round_number: int, loaded: Sequence[Number]
-    ) -> list[Number]:
-        table = twiddles[stage.axis - 1]
-        factors = table.load(stage.remainder(butterfly)) if table else [Complex(1.0)] * stage.radix
-        inputs = exchange.read(stage, butterfly, round_number) if exchange and not loaded else loaded
-        outputs = dft([Complex.of(point) for point in inputs], inverse)
-        points = [point * factor for point, factor in zip(outputs, factors, strict=True)]
-        if exchange and stage is not last:
-            return exchange.write(stage, butterfly, points)
-        step = last.count // last.extents[0]
-        memory.write(rows_of(last, butterfly), step, last.frequency(butterfly), points)
+    def respond(butterfly: Index, points: Sequence[Complex]) -> list[Complex]:
+        read = partial(memory.read, k, in_frequency.points(butterfly), memory.response)
+        factors = k.only_if(in_frequency.exists(butterfly), read)
+        return [point * factor for point, factor in zip(points, factors, strict=True)]
+
+    moves = sweep.moves(stages, respond)
+    source = in_frequency if form.way == "back" else in_time
+    sink = in_frequency if form.way == "there" else in_time
+    memory.prefetch(k)
+    if len(moves) == 1:
+        run(k, memory, moves[0], None, source, sink)
+        return
+    exchange = (SlicedExchange if config.SLICES == 2 else Exchange)(k, stages, form.dtype, config)
+    if config.CLUSTER > 1 and form.way != "back":
+        k.meet()  # no group's memory may be touched before it has started
+    for move, following in pairwise(moves):
+        held = run(k, memory, move, exchange, source if move is moves[0] else None)
+        exchange.turn(move.stage, held, following.stage)
+    run(k, memory, moves[-1], exchange, sink=sink)
+    if config.CLUSTER > 1 and form.way != "there":
+        k.meet()  # nor after it has ended
+
+
+def edges(k: Kernel, memory: Rows, stages: Sequence[Stage], lengths: Sequence[int]) -> tuple[Edge, Edge]:
+    """That of the first stage, in time, and that of the last, in frequency."""
+    first, last, dimensions = stages[0], stages[-1], range(len(lengths))
+    share = last.extents[1]
+
+    def times(butterfly: Index) -> Points:
+        start = tuple(first.time(butterfly, each) for each in dimensions)
+        return Points(first.digit(butterfly, 0), start, 0, first.span, first.radix)
+
+    def frequencies(butterfly: Index) -> Points:
+        start, along = [last.frequency(butterfly, each) for each in dimensions], last.dimensions[-1]
+        step = lengths[along] // last.radix
+        start[0] = within(start[0] + k.rank * share, step if along == 0 else lengths[0])
+        return Points(last.digit(butterfly, 0), tuple(start), along, step, last.kept)
+
+    def has_frequency(butterfly: Index) -> Truth:
+        shared_out = memory.config.CLUSTER == 1 or k.rank * share + last.digit(butterfly, 1) < first.kept
+        return both(memory.exists(k, last.digit(butterfly, 0)), shared_out)
+
+    return Edge(lambda b: memory.exists(k, first.digit(b, 0)), times), Edge(has_frequency, frequencies)
+
+
+def run(
+    k: Kernel,
+    memory: Rows,
+    move: Move,
+    exchange: Exchange | None,
+    source: Edge | None = None,
+    sink: Edge | None = None,
+) -> list[tuple[Index, Sequence[Number]]]:
+    """One stage. Without an edge, its points come from the exchange or go there."""
+    stage, config = move.stage, memory.config
+    if exchange and _move_in_blocks(k, memory, stage, exchange, config, source, sink):
         return []
+    cluster = config.CLUSTER if stage.axis == 1 else 1
+    count, held = ceil_div(stage.count, cluster), list[tuple[Index, Sequence[Number]]]()
 
-    def move_in_blocks(stage: Stage, exchange: Exchange) -> None:
-        """A CPU's stage of radix 1. The last block overlaps the one before it."""
-        size, rows = config.LANES // 2, rows_of(stage, 0)
-        for item in k.loop(0, stage.count, size, name="item"):
-            start = k.let(least(item, stage.count - size), "start")
-            if stage is first:
-                for i, point in enumerate(memory.read_block(rows, start)):
-                    exchange.write(stage, start + i, [point])
-            else:
-                memory.write_block(rows, start, [exchange.read(stage, start + i, 0)[0] for i in range(size)])
+    def work(butterfly: Index, round_number: int, loaded: Sequence[Number]) -> list[Number]:
+        inputs = exchange.read(stage, butterfly, round_number) if exchange and not source else loaded
+        results = move.compute(butterfly, [Complex.of(point) for point in inputs])
+        if sink:
+            memory.write(k, sink.points(butterfly), results)
+        return exchange.write(stage, butterfly, results) if exchange and not sink else []
 
-    in_blocks = (
-        1 < config.LANES == config.ROWS <= 2 * prod(config.RADICES) and config.THREADS == config.SLICES == 1
-    )
-    most = MOST_HELD if config.SLICES == 2 else 1 if k.limits.is_cpu else MOST_UNROLLED
-    for stage, following in zip(stages, [*stages[1:], None], strict=True):
-        view, held = memory.source if stage is first else memory.target, []
-        if exchange and in_blocks and stage.radix == 1 and memory.moves_in_blocks(view):
-            move_in_blocks(stage, exchange)
-            continue
-        for butterflies in k.deal(stage.count, max(1, most // stage.radix)):
-            # Every load is under way before the first butterfly waits for one.
-            loads = [
-                k.only_if(exists(first, b), partial(load, b)) if stage is first else [] for b in butterflies
-            ]
-            for number, (butterfly, loaded) in enumerate(zip(butterflies, loads, strict=True)):
-                active = exists(stage, butterfly) if stage is last else butterfly < stage.count
-                held.append(
-                    (butterfly, k.only_if(active, partial(transform, stage, butterfly, number, loaded)))
-                )
-        if exchange and following:
-            exchange.turn(stage, held, following)
+    def load(edge: Edge, butterfly: Index) -> list[Complex]:
+        points = memory.read(k, edge.points(butterfly))
+        memory.prefetch_points(k, edge.points(butterfly))
+        return points
+
+    for items in k.deal(count, config.unrolled(stage.radix, memory.dtype, k.limits)):
+        numbers = [item + k.rank * count if cluster > 1 else item for item in items]
+        real = [
+            both(item < count, cluster == 1 or number < stage.count)
+            for item, number in zip(items, numbers, strict=True)
+        ]
+        butterflies = [within(number, stage.count) for number in numbers]
+        # Every load is under way before the first butterfly waits for one.
+        loads = [
+            k.only_if(both(is_real, source.exists(b)), partial(load, source, b)) if source else []
+            for is_real, b in zip(real, butterflies, strict=True)
+        ]
+        for i, butterfly in enumerate(butterflies):
+            active = both(real[i], not sink or sink.exists(butterfly))
+            held.append((numbers[i], k.only_if(active, partial(work, butterfly, i, loads[i]))))
+    return held
+
+
+def _move_in_blocks(
+    k: Kernel,
+    memory: Rows,
+    stage: Stage,
+    exchange: Exchange,
+    config: FftConfig,
+    source: Edge | None,
+    sink: Edge | None,
+) -> bool:
+    """A CPU's stage of radix 1, where whole vectors can be moved. The last block overlaps the one before."""
+    view = memory.blocks(memory.source if source else memory.sink) if source or sink else None
+    whole = 1 < config.LANES == config.ROWS <= 2 * stage.count and config.THREADS == config.SLICES == 1
+    if not (view and whole and stage.radix == 1 and max(stage.dimensions) == stage.real_axis == 0):
+        return False
+    size = config.LANES // 2
+    for item in k.loop(0, stage.count, size, name="item"):
+        start = k.let(least(item, stage.count - size), "start")
+        if source:
+            for i, point in enumerate(memory.read_block(k, view, start)):
+                exchange.write(stage, start + i, [point])
+        else:
+            memory.write_block(k, view, start, [exchange.read(stage, start + i, 0)[0] for i in range(size)])
+    return True

@@ -9,41 +9,130 @@ from math import gcd, log2, prod
 from typing import Any, NamedTuple
 
 from ...core.integers import ceil_div, prime_factors, round_up
+from .config import LARGEST_PRIME, FftConfig, Form
 
 WARP = 32
 REGISTERS = 65536
 """Of a compute unit."""
+_SECTOR = 32
+
+
+class Side(NamedTuple):
+    """A transform's source or sink."""
+
+    points: int
+    itemsize: int
+    columns: bool
+    """Whether neighbouring transforms lie closer together than neighbouring points."""
+    aligned: bool
+    """Whether such columns' points are whole sectors apart."""
+
+
+class Work(NamedTuple):
+    """All that a default depends on."""
+
+    form: Form
+    source: Side
+    sink: Side
+    batch: int
+    """Rounded up to a power of two, as far as a CPU's lanes care."""
+    packed: bool
+    """Whether the source's rows follow each other without gaps."""
+
+    @property
+    def nbytes(self) -> int:
+        """Of one transform: the mean of what is read and what is written."""
+        return sum(side.points * side.itemsize for side in (self.source, self.sink)) // 2
+
+    @property
+    def columns(self) -> bool:
+        return self.source.columns or self.sink.columns
+
+    @property
+    def is_light(self) -> bool:
+        """Whether memory is all that a good config waits for."""
+        (length, *others), _, real, way = self.form
+        plain = not (others or real or self.columns) and way == "there"
+        return plain and length <= 4096 and max(prime_factors(length), default=1) <= LARGEST_PRIME
 
 
 class Weights(NamedTuple):
-    """Least-squares fits to timings of some thousands of configs on Hopper."""
+    exchange: float
+    odd_exchange: float
+    twiddle: float
+    issue: float
+    barrier: float
+    chain: float
+    read_waste: float
+    write_waste: float
+    bulk: float
+    edge: float
+    repeats: float
+    first_repeats: float
+    sharpness: float
+    scatter: float = 0
+    remote: float = 0
+    cluster: float = 0
+    narrow_read: float = 0
+    narrow_write: float = 0
+    lonely: float = 0
+    spill: float = 0
+    double: float = 0
+    code: float = 0
 
-    exchange: float = 0
-    odd_exchange: float = 0.17
-    twiddle: float = 0.089
-    issue: float = 0.0046
-    barrier: float = 2200
-    chain: float = 14
-    read_waste: float = 0.015
-    write_waste: float = 0.14
-    bulk: float = 0.0036
-    edge: float = 0.91
-    repeats: float = 0.0055
-    first_repeats: float = 0.0018
-    sharpness: float = 3.7
+
+LIGHT = Weights(0, 0.17, 0.089, 0.0046, 2200, 14, 0.015, 0.14, 0.0036, 0.91, 0.0055, 0.0018, 3.7)
+HEAVY = Weights(
+    0.12,
+    0.06,
+    0.08,
+    0.0075,
+    4000,
+    25,
+    0.03,
+    0.15,
+    0.004,
+    0.5,
+    0.01,
+    0.01,
+    3,
+    0.3,
+    0.2,
+    0.02,
+    0.2,
+    0.3,
+    0.15,
+    1,
+    0,
+    0.02,
+)
+"""Least-squares fits to timings of some thousands of configs on Hopper, for light work and for the rest."""
+
+
+class Move(NamedTuple):
+    radix: int
+    butterflies: int
+    """Of one transform."""
+    instructions: float
+    """Of one butterfly."""
 
 
 class Stages(NamedTuple):
-    """What depends on the radices alone. Traffic is for one point, in units of its own size."""
+    """What depends on the radices alone. Traffic is in units of the data's own size."""
 
+    barriers: int
     exchanges: float
     odd_exchanges: float
     twiddles: float
+    scatters: float
+    remote: float
+    cluster: int
     read_waste: float
     write_waste: float
     """The share of sectors that an access covers only in part."""
     instructions: float
     """For 8 bytes."""
+    double: bool
 
 
 class Groups(NamedTuple):
@@ -56,84 +145,157 @@ class Groups(NamedTuple):
     resident_bytes: float
     bulk: float
     """The logarithm of a group's bytes. Memory serves small groups in a better order."""
-    edge: float
+    edge: float = 0
     """The share of sectors that a group has in common with its neighbours."""
-    repeats: float
-    first_repeats: float
+    repeats: float = 0
+    first_repeats: float = 0
     """Rounds past the first, in the mean over the stages and in the first stage."""
+    narrow_read: float = 0
+    narrow_write: float = 0
+    """A sector over the length of the runs in which memory is touched."""
+    lonely: float = 0
+    """One over the resident groups. A group alone on its unit cannot compute while it waits."""
+    spill: float = 0
+    """The share of the registers needed that a thread cannot have."""
 
 
-def duration(stages: Any, groups: Any, weights: Weights = Weights()) -> Any:  # noqa: B008
+def duration(stages: Any, groups: Any, w: Weights) -> Any:
     """Fields may be NumPy arrays, for fitting."""
-    w = weights
     traffic = w.exchange * stages.exchanges + w.odd_exchange * stages.odd_exchanges
-    traffic += w.twiddle * stages.twiddles
-    issue = w.issue * stages.instructions * groups.padding
-    latency = (w.barrier * stages.exchanges + w.chain * groups.chain) / groups.resident_bytes
+    traffic += w.twiddle * stages.twiddles + w.scatter * stages.scatters + w.remote * stages.remote
+    issue = w.issue * stages.instructions * groups.padding * (1 + w.double * stages.double)
+    issue *= 1 + w.code * groups.chain / 1000
+    latency = (w.barrier * stages.barriers + w.chain * groups.chain) / groups.resident_bytes
     waste = w.read_waste * stages.read_waste + w.write_waste * stages.write_waste
+    waste += w.narrow_read * groups.narrow_read + w.narrow_write * groups.narrow_write
     spread = w.bulk * groups.bulk + w.repeats * groups.repeats + w.first_repeats * groups.first_repeats
     memory = 1 + waste + w.edge * groups.edge + spread
-    return sum(term**w.sharpness for term in (memory, traffic, issue, latency)) ** (1 / w.sharpness)
+    blend = sum(term**w.sharpness for term in (memory, traffic, issue, latency)) ** (1 / w.sharpness)
+    return blend * (
+        1 + w.lonely * groups.lonely + w.spill * groups.spill + w.cluster * (stages.cluster - 1) ** 0.5
+    )
 
 
-def describe_stages(radices: tuple[int, ...], itemsize: int) -> Stages:
-    length, access = prod(radices), WARP * itemsize
-    wastes = []
-    for radix in (radices[0], radices[-1]):
-        run = length // radix * itemsize if radix > 1 else access
-        cuts = max(1, access / run)
-        wastes.append(cuts * (1 - gcd(run, 32) / 32) * 32 / access)
-    twiddled = [radix for radix in radices if radix > 1][:-1]
+def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:
+    if rader:
+        (before, prime, after), length = radices, form.lengths[0]
+        inner = moves_of(Form((prime - 1,), form.dtype, way="both"), rader)
+        first, last = (
+            Move(radix, length // radix, _instructions(radix, True) + 12) for radix in (before, after)
+        )
+        return [
+            first,
+            *(move._replace(butterflies=move.butterflies * before * after) for move in inner),
+            last,
+        ]
+    sequence, extents, real_axis = form.sequence(radices), form.extents(radices), form.real_axis(radices)
+    moves = []
+    for axis, (dimension, radix) in enumerate(sequence, start=1):
+        twiddled = any(other == dimension for other, _ in sequence[axis:])
+        count = prod(form.lengths) if axis < real_axis else prod(extents) // extents[axis - 1]
+        moves.append(Move(radix, count, _instructions(radix, twiddled) * (0.6 if axis == real_axis else 1)))
+    if form.way != "both":
+        return moves if form.way == "there" else moves[::-1]
+    radix, count, instructions = moves[-1]
+    return [*moves[:-1], Move(radix, count, 2 * instructions + 3 * radix), *moves[-2::-1]]
+
+
+def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
+    form, itemsize, ways = (
+        work.form,
+        work.form.dtype.itemsize,
+        1 + (work.form.way == "both" or bool(config.RADER)),
+    )
+    extents = form.extents(config.RADICES)
+    share = ceil_div(extents[0], config.CLUSTER)
+    load = prod(extents[1:]) * share * config.CLUSTER * itemsize / work.nbytes
+    radices = config.RADER or [radix for _, radix in form.sequence(config.RADICES)]
+    twiddled = [radix for radix in radices if radix > 1][: -len(form.lengths)]
+    tables = (ways - 1) * load + 2 * (form.way == "both" and work.source.points < form.lengths[0])
+    time, frequency = _runs(work, config, extents[0] if config.CLUSTER == 1 else share)
     return Stages(
-        len(radices) - 1,
-        sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))),
-        sum((radix - 1).bit_length() / radix for radix in twiddled),
-        wastes[0],
-        wastes[1],
-        sum(_instructions(radix, i < len(radices) - 1) / radix for i, radix in enumerate(radices))
+        len(moves) - 1,
+        (len(moves) - 1) * load,
+        sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))) * ways * load,
+        sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
+        bool(config.RADER),
+        (1 - 1 / config.CLUSTER) * ways * load,
+        config.CLUSTER,
+        _waste(work.source, frequency if form.way == "back" else time),
+        _waste(work.sink, frequency if form.way == "there" else time),
+        sum(move.butterflies * move.instructions for move in moves)
+        * itemsize
+        / work.nbytes
         * (0.6 + 3.2 / itemsize),
+        itemsize > 8,
     )
 
 
 def describe_groups(
-    radices: tuple[int, ...], rows: int, threads: int, itemsize: int, residents: int
-) -> Groups:
-    points = rows * prod(radices)
-    nbytes, rounds = points * itemsize, [ceil_div(points // radix, threads) for radix in radices]
-    needed = issued = chain = 0.0
-    for i, radix in enumerate(radices):
-        count, instructions = points // radix, _instructions(radix, i < len(radices) - 1)
-        needed += count * instructions
-        issued += round_up(count, WARP) * instructions
-        chain += rounds[i] * instructions
-    repeats = [(count - 1) * (radix > 1) for count, radix in zip(rounds, radices, strict=True)]
-    edge = (32 - gcd(nbytes, 32)) / nbytes
+    work: Work, config: FftConfig, moves: list[Move], unit_shared_bytes: int
+) -> tuple[Groups, int]:
+    """And how many groups fit a compute unit at once."""
+    rows, threads, cluster, form = config.ROWS, config.THREADS, config.CLUSTER, work.form
+    counts = [ceil_div(rows * move.butterflies, cluster) for move in moves]
+    rounds, nbytes = [ceil_div(count, threads) for count in counts], max(1, rows * work.nbytes // cluster)
+    needed, issued, chain = (
+        sum(count * move.instructions for count, move in zip(each, moves, strict=True))
+        for each in (counts, [round_up(count, WARP) for count in counts], rounds)
+    )
+    held = max(
+        count * move.radix
+        for count, move in zip(rounds[: None if config.SLICES == 2 else 1], moves, strict=False)
+    )
+    widest = max(
+        extent for extent in (*form.extents(config.RADICES)[:: 1 + bool(config.RADER)], *config.RADER)
+    )
+    held //= 1 + (form.real and form.way != "back")
+    registers = round_up(18 + widest * (form.dtype.itemsize * 3 - 11) // 8 + min(held, 32 * config.SLICES), 8)
+    warps = min(64, REGISTERS // (4 * WARP * registers) * 4)
+    shared = 1024 + config.shared_bytes(form) * 17 // 16
+    residents = max(1, min(32, warps // ceil_div(threads, WARP), unit_shared_bytes // shared))
+    repeats = [(count - 1) * (move.radix > 1) for count, move in zip(rounds, moves, strict=True)]
+    share = (
+        ceil_div(form.extents(config.RADICES)[0], cluster) if cluster > 1 and len(form.lengths) == 1 else 0
+    )
+
+    def narrowness(side: Side, in_frequency: bool) -> float:
+        run = side.itemsize * (rows if side.columns else share * in_frequency)
+        return run and _SECTOR / run * (2 - (side.aligned and run % _SECTOR == 0))
+
     return Groups(
         issued / needed,
         chain,
         residents * nbytes,
         log2(nbytes / 2048),
-        edge,
-        sum(repeats) / len(radices),
+        (_SECTOR - gcd(nbytes, _SECTOR)) / nbytes * (not work.columns),
+        sum(repeats) / len(moves),
         repeats[0],
+        narrowness(work.source, form.way == "back"),
+        narrowness(work.sink, form.way == "there"),
+        1 / residents,
+        max(0, 1 - min(255, REGISTERS // round_up(threads, 4 * WARP)) / registers),
+    ), residents
+
+
+def _runs(work: Work, config: FftConfig, share: int) -> tuple[int, int]:
+    """How many neighbouring points a warp's threads touch, in time and in frequency. 0 for any number."""
+    form, sequence = work.form, work.form.sequence(config.RADICES)
+    fastest, size = len(form.lengths) - 1, prod(form.lengths)
+    time, frequency = (
+        0 if radix == 1 or dimension < fastest else form.lengths[-1] // radix
+        for dimension, radix in (sequence[0], sequence[-1])
     )
+    if form.real and not fastest and size > max(config.RADICES):
+        frequency = (form.extents(config.RADICES)[1] if config.RADICES[0] == 1 else share) | 1
+    return time, share if config.CLUSTER > 1 and not fastest else frequency
 
 
-def residents(
-    radices: tuple[int, ...], rows: int, threads: int, itemsize: int, slices: int, unit_shared_bytes: int
-) -> int:
-    """Groups that fit a compute unit at once."""
-    points = rows * prod(radices)
-    warps = min(64, REGISTERS // (4 * WARP * _registers(radices, points, threads, itemsize, slices)) * 4)
-    shared = 1024 + (len(radices) > 1) * points * itemsize * 17 // (16 * slices)
-    return max(1, min(32, warps // ceil_div(threads, WARP), unit_shared_bytes // shared))
-
-
-def _registers(radices: tuple[int, ...], points: int, threads: int, itemsize: int, slices: int) -> int:
-    """About what a compiler gives a thread."""
-    holding = radices if slices == 2 else radices[:1]
-    held = max(ceil_div(points // radix, threads) * radix for radix in holding)
-    return round_up(18 + max(radices) * (itemsize * 3 - 11) // 8 + min(held, 32 * slices), 8)
+def _waste(side: Side, points: int) -> float:
+    access, run = WARP * side.itemsize, points * side.itemsize
+    if side.columns or not run:
+        return 0
+    return max(1, access / run) * (1 - gcd(run, _SECTOR) / _SECTOR) * _SECTOR / access
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A batch of transforms as a problem: one kernel, or one pass over memory for each factor of a split."""
+"""A batch of transforms as a problem."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,189 +6,345 @@ from functools import cached_property
 from math import gcd, log2, prod
 from typing import Any
 
-import numpy as np
-
-from ...codegen import Size, Step
-from ...core.dtypes import HostArray
-from ...core.integers import ceil_div
-from ...core.layout import Layout, coalesce
+from ...codegen import Step
+from ...core.dtypes import DType, HostArray, real_part
+from ...core.errors import ConfigError
+from ...core.integers import ceil_power_of_two
+from ...core.layout import Layout
 from ...core.limits import BOUNDLESS, Limits
-from ..copy import Copy
+from ...core.overlap import share_rows
 from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
-from ..views import Grid, View
-from . import defaults
-from .config import FftConfig
-from .kernel import stockham
+from . import chirp, cosine, defaults, passes, planner
+from .config import LARGEST_PRIME, LARGEST_RADIX, FftConfig, Form
+from .model import Side, Work
+from .ports import Axis, Port, Stored, are_columns, merged
+from .radices import largest_prime
 from .reference import judge_transform
-from .rows import Rows
-from .stages import stages_of
-from .twiddles import Rotation, StageTwiddles, roots
-
-_LEAST_PREFETCH = 256
+from .steps import step_for
 
 
 @dataclass(frozen=True)
 class Fft(Problem[FftConfig]):
-    """target = scale * DFT(source) along the last axis, which in the source may be shorter."""
+    """sink = scale * transform(source). The ports have the batch's axes, and then one for each length."""
 
-    source: Layout
-    target: Layout
-    inverse: bool
-    scale: float
-    rotated: bool = False
-    """In a later pass of a split, point p of the transform at (..., j) is first multiplied by w^(p j)."""
+    source: Port
+    sink: Port
+    dtype: DType
+    """The complex type of the arithmetic."""
+    kind: str = "complex"
+    """"complex"; "real" to half a spectrum; "hermitian", from half a spectrum; or one of cosine.KINDS."""
+    inverse: bool = False
+    """Whether the exponent is positive."""
+    scale: float = 1.0
+    response: Port | None = None
+    """Makes it a filter: the spectrum is multiplied by this and transformed back, unscaled."""
+    orthogonal: bool = False
+    """Whether a cosine transform weighs its end points so."""
+    aliased: bool = False
+    """Whether a transform's results may take the place of its own points."""
+    batch: tuple[int, ...] = ()
+    lengths: tuple[int, ...] = ()
+    filled: tuple[int, ...] = ()
+    """If given, the source is zero past these extents."""
 
     family = "fft"
     version = 1
 
-    @staticmethod
-    def of(source: Layout, target: Layout, inverse: bool, scale: float, rotated: bool = False) -> "Fft":
-        source, target = coalesce([source, target], keep=1 + rotated)
-        if target.ndim == 1:  # one transform shares the kernel of a packed batch
-            source, target = (each.with_axes([(1, each.shape[0]), *each.axes]) for each in (source, target))
-        return Fft(source, target, inverse, scale, rotated)
+    def over(self, shape: Sequence[int], axes: Sequence[int], **changes: Any) -> "Fft":
+        """A problem like this along some axes of ports that have this shape, in its normal form.
+
+        That has the fewest axes, in the order of memory. A half spectrum's axis is the last of `axes`.
+        """
+        new = replace(self, **changes)
+        ports = [port for port in (new.source, new.sink, new.response) if port]
+        strides = new.sink.guides[0].strides
+        free, last = (axes[:-1], axes[-1:]) if new.kind in ("real", "hermitian") else (axes, ())
+        long = [axis for axis in free if shape[axis] > 1 or new.is_cosine]
+        kept = [*sorted(long, key=lambda axis: -abs(strides[axis])), *last] or [axes[-1]]
+        batch = merged(ports, shape, [axis for axis in range(len(shape)) if axis not in axes], kept[-1])
+        source, sink, *response = (port.reindexed([*batch, *map(Axis, kept)]) for port in ports)
+        new = replace(
+            new,
+            source=source,
+            sink=sink,
+            response=next(iter(response), None),
+            batch=tuple(axis.extent or 1 for axis in batch),
+            lengths=tuple(shape[axis] for axis in kept),
+        )
+        filled = tuple(new.filled[axes.index(axis)] for axis in kept) if new.filled else ()
+        return replace(new, filled=() if filled == new.source_shape else filled)
 
     @property
-    def length(self) -> int:
-        return self.target.shape[-1]
+    def is_cosine(self) -> bool:
+        return self.kind in cosine.KINDS
 
     @property
-    def work(self) -> defaults.Work:
-        columns = _are_columns(self.source) or _are_columns(self.target)
-        packed = self.source.strides == (self.length, 1) and self.source.shape == self.target.shape
-        return defaults.Work(self.length, self.target.size // self.length, self.target.dtype, columns, packed)
+    def count(self) -> int:
+        return prod(self.batch)
+
+    @property
+    def source_shape(self) -> tuple[int, ...]:
+        return self._shape(self.kind == "hermitian")
+
+    @property
+    def sink_shape(self) -> tuple[int, ...]:
+        return self._shape(self.kind == "real" and not self.response)
+
+    @cached_property
+    def packed_rows(self) -> Layout | None:
+        """The source's array, as rows that follow each other without gaps and are read whole."""
+        base = self.source.base
+        if not base or len(base.planes) > 1 or len(self.batch) > 1 or self.filled:
+            return None
+        layout = base.planes[0]
+        row = prod(layout.shape[1:])
+        packed = layout.strides == Layout.contiguous(layout.dtype, layout.shape).strides
+        return (
+            layout.with_axes([(self.count, row), (row, 1)])
+            if packed and 0 < row <= prod(self.lengths)
+            else None
+        )
+
+    @cached_property
+    def work(self) -> Work:
+        def side(port: Port, shape: tuple[int, ...], dtype: DType) -> Side:
+            guide = port.guides[0]
+            columns = are_columns(guide, len(self.batch) - 1, guide.ndim - 1, self.batch[-1])
+            points = min(prod(shape), self._chirped or prod(shape))
+            return Side(points, dtype.itemsize, columns, not columns or guide.byte_strides[-1] % 32 == 0)
+
+        source, sink = self._types
+        way = "both" if self.response else "back" if self.kind == "hermitian" else "there"
+        return Work(
+            Form(self.lengths, self.dtype, self.kind != "complex", way),  # type: ignore[arg-type]
+            side(self.source, self.source_shape, source),
+            side(self.sink, self.sink_shape, sink),
+            min(16, ceil_power_of_two(self.count)),
+            self.packed_rows is not None,
+        )
 
     @cached_property
     def key(self) -> Key:
-        both = self.source, self.target
-        forms = " to ".join("columns" if _are_columns(each) else "rows" for each in both)
-        layout = f"length {self.length}, {forms}{', rotated' * self.rotated}"
-        return Key(
-            self.family,
-            " ".join(dict.fromkeys(each.dtype.name for each in both)),
-            "",
-            layout,
-            (self.work.batch,),
-        )
+        forms = " to ".join("columns" if side.columns else "rows" for side in self.work[1:3])
+        kind = f", {self.kind}" * (self.kind != "complex") + ", filter" * bool(self.response)
+        layout = f"length {'x'.join(map(str, self.lengths))}, {forms}{kind}"
+        return Key(self.family, self.dtype.name, "", layout, (self.count,))
 
     @property
     def flops(self) -> float:
-        return 5 * self.target.size * log2(self.length)
+        size = prod(self.lengths)
+        return (
+            (5 if self.kind == "complex" else 2.5)
+            * (1 + bool(self.response))
+            * self.count
+            * size
+            * log2(size)
+        )
 
     @property
     def traffic(self) -> int:
-        return self.source.distinct().nbytes + self.target.nbytes
+        sides = (self.source, self.filled or self.source_shape), (self.sink, self.sink_shape)
+        return self.count * sum(
+            prod(shape) * guide.dtype.itemsize for port, shape in sides for guide in port.guides
+        )
+
+    def as_fourier(self) -> "Fft":
+        """Of a cosine transform along one axis."""
+        source, sink, kind, length, inverse = cosine.reduced(
+            self.kind, self.lengths[0], self.source, self.sink, self.dtype, self.orthogonal
+        )
+        return replace(self, source=source, sink=sink, kind=kind, lengths=(length,), inverse=inverse)
+
+    def as_filter(self, length: int) -> "Fft":
+        """By Bluestein's algorithm."""
+        source, response, sink = chirp.chirped(
+            self.kind, self.lengths[0], length, self.source, self.sink, self.dtype, self.inverse
+        )
+        changes: dict[str, Any] = {"kind": "complex", "inverse": False, "lengths": (length,)}
+        return replace(self, source=source, sink=sink, response=response, **changes)
 
     def propose(self, limits: Limits, given: Settings) -> FftConfig:
         asked = FftConfig().updated(given)
-        if asked.SPLIT:
+        if self.is_cosine and len(self.lengths) == 1:
+            return self.as_fourier().propose(limits, given)
+        if asked.PADDED:
+            self._constrain_padded(asked)
+            inner = self.as_filter(asked.PADDED).propose(limits, {**given, "PADDED": 0})
+            return replace(inner, PADDED=asked.PADDED)
+        if asked.SPLIT or asked.INNER:
             return asked
-        if asked.RADICES:
-            FftConfig(asked.RADICES).constrain(self.length, self.target.dtype, BOUNDLESS)
-        config = defaults.config_for(self.work, limits, asked.RADICES, whole=self.rotated).updated(given)
+        if not asked.RADICES or self.is_cosine:
+            config = planner.best(self, limits).config
+        else:
+            shape = FftConfig(asked.RADICES, CLUSTER=asked.CLUSTER, RADER=asked.RADER)
+            if not shape.RADER and max(shape.RADICES) > LARGEST_RADIX:
+                likely = defaults.promising(self.work, BOUNDLESS, 99)
+                shape = replace(shape, RADER=next((each.RADER for each in likely if each.RADER), ()))
+            shape.constrain_kernel(self.work.form, replace(limits, shared_bytes=BOUNDLESS.shared_bytes))
+            rated = defaults.for_kernel(self.work, limits, shape)
+            config = rated.config if rated else shape
+        config = config.updated(
+            {name: value for name, value in given.items() if value != () and name != "PADDED"}
+        )
         if "LANES" not in given:
             return replace(config, LANES=gcd(config.LANES, config.ROWS))
-        return (
-            config
-            if "ROWS" in given
-            else replace(config, ROWS=config.LANES if limits.is_cpu else config.ROWS)
-        )
+        return config if "ROWS" in given or not limits.is_cpu else replace(config, ROWS=config.LANES)
 
     def constrain(self, config: FftConfig, limits: Limits) -> None:
-        config.require(not (self.rotated and config.SPLIT), "a pass of a split is not split again")
-        config.constrain(self.length, self.target.dtype, limits)
+        ndim, length = len(self.lengths), self.lengths[0]
+        if self.is_cosine and ndim == 1:
+            self.as_fourier().constrain(config, limits)
+        elif config.PADDED:
+            self._constrain_padded(config)
+            config.require(not config.INNER, "PADDED has no INNER")
+            self.as_filter(config.PADDED).constrain(replace(config, PADDED=0), limits)
+        elif config.SPLIT:
+            config.require(ndim == 1 and not config.INNER, "SPLIT is for one dimension")
+            config.require(
+                len(config.SPLIT) > 1 and min(config.SPLIT) > 1, "SPLIT has several factors, each above 1"
+            )
+            config.require(prod(config.SPLIT) == length, f"the product of SPLIT is the length, {length}")
+        elif config.INNER or self.is_cosine:
+            most = ndim - (not self.response)
+            config.require(
+                0 < config.INNER <= most, f"INNER is at most {most}, and positive for a cosine transform"
+            )
+        else:
+            config.constrain_kernel(self.work.form, limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
-        if self.configure(limits).SPLIT:
-            return {"SPLIT": defaults.splits(self.work, limits)}
+        if self.is_cosine:
+            return self.as_fourier().space(limits) if len(self.lengths) == 1 else {}
+        default = self.configure(limits)
+        if default.SPLIT or default.INNER:
+            name = "SPLIT" if default.SPLIT else "INNER"
+            inner = self.as_filter(default.PADDED) if default.PADDED else self
+            values = [each.settings[name] for each in planner.divisions(inner, limits, 16)]
+            return {"PADDED": planner.paddings(self, 8)} if default.PADDED else {name: values}
+        inner = self.as_filter(default.PADDED) if default.PADDED else self
+        shapes = defaults.shapes_of(inner.work, limits)
+        raders = list(dict.fromkeys(each.RADER for each in shapes))
         return {
-            "RADICES": defaults.radix_choices(self.length, self.target.dtype.itemsize),
+            **({"PADDED": [default.PADDED]} if default.PADDED else {}),
+            "RADICES": list(dict.fromkeys([default.RADICES, *(each.RADICES for each in shapes)])),
+            **({"RADER": raders} if any(raders) else {}),
             "ROWS": (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256),
             "THREADS": (1,) if limits.is_cpu else (*range(32, 513, 32), 768, 1024),
             "LANES": VECTOR_WIDTHS if limits.is_cpu else (1,),
             "SLICES": (1,) if limits.is_cpu else (1, 2),
             "POWERS": FLAG,
             "RESIDENTS": (0, 1, 2, 3, 4, 6, 8) if limits.backend == "cuda" else (0,),
-            "AHEAD": (0, 1024, 2048, 3072, 4096, 6144) if limits.prefetches and self.work.packed else (0,),
+            "AHEAD": (0, 1024, 2048, 3072, 4096, 6144) if limits.prefetches else (0,),
+            "CLUSTER": (1,) if inner.work.is_light else range(1, limits.cluster + 1),
         }
+
+    def suggestions(self, limits: Limits) -> list[Settings]:
+        if self.is_cosine:
+            return self.as_fourier().suggestions(limits) if len(self.lengths) == 1 else []
+        others: list[Settings] = [each.settings for each in planner.divisions(self, limits, 1)]
+        if self.work.is_light:
+            return []
+        shapes = defaults.promising(self.work, limits, 4)
+        others += [{name: each.settings[name] for name in ("RADICES", "RADER", "CLUSTER")} for each in shapes]
+        return [*others, *({"PADDED": length} for length in planner.paddings(self, 4))]
+
+    def lower(self, config: FftConfig, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
+        if self.is_cosine and len(self.lengths) == 1:
+            yield from self.as_fourier().lower(config, limits, arena)
+        elif config.PADDED:
+            yield from self.as_filter(config.PADDED).lower(replace(config, PADDED=0), limits, arena)
+        elif config.SPLIT or config.INNER:
+            yield from passes.in_chunks(self, config, arena)
+        else:
+            yield step_for(self, config, limits)
+
+    def in_place(self, read: int, written: int) -> bool:
+        sources = [guide for guide in self.source.guides if guide.slot == read]
+        targets = [guide for guide in self.sink.guides if guide.slot == written]
+        return len(sources) == len(targets) == 1 and share_rows(sources[0], targets[0])
+
+    def overwriting(self) -> "Fft":
+        return replace(self, aliased=True)
+
+    @property
+    def target(self) -> Layout:  # type: ignore[override]
+        return self.sink.guides[0]
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        ports = {"source": self.source, "response": self.response, "target": self.sink}
+        return {name: port.guides[0] for name, port in ports.items() if port}
+
+    def standalone(self) -> "Fft":
+        return self._plain(self.batch)
 
     def relatives(self) -> Iterator["Fft"]:
         """With enough rows for the error bound, which is for a batch."""
-        *batch, _ = self.target.shape
-        for shape in (
-            [min(size, 37 + 512 // self.length) for size in batch],
-            [min(ragged(size), 4099) for size in batch],
-        ):
-            if not self.rotated and prod(shape) * self.length >= 256:
-                yield replace(
-                    self,
-                    source=self.source.cropped([*shape, self.length]),
-                    target=self.target.cropped([*shape, self.length]),
-                )
-
-    def in_place(self, config: FftConfig) -> bool:
-        return not config.SPLIT
-
-    def lower(self, config: FftConfig, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        if config.SPLIT:
-            yield from self._passes(config.SPLIT, arena)
-            return
-        dtype, length = self.target.dtype, self.length
-        columns = _are_columns(self.source), _are_columns(self.target)
-        row_bytes = length * self.source.dtype.itemsize
-        prefetching = limits.prefetches and self.work.packed and config.ROWS * row_bytes >= _LEAST_PREFETCH
-        ahead = prefetching * ceil_div(config.AHEAD << 10, row_bytes)
-        target = View.of("target", self.target, baked=(1, length))
-        memory = Rows(
-            View.of("source", self.source, baked=(1, length)),
-            replace(target, memory=replace(target.memory, streaming=ahead > 0)),
-            Grid.of("batch", self.target.shape[:-1]),
-            dtype,
-            columns,
-            Size("filled", self.source.shape[-1]) if self.source.shape[-1] < length else None,
-            Rotation.of(length * self.target.shape[-2], dtype, self.inverse) if self.rotated else None,
-            self.scale,
-            ahead,
-        )
-        twiddles = tuple(
-            StageTwiddles.of(
-                f"twiddles{stage.axis}", stage.radix, stage.span, config.POWERS > 0, dtype, self.inverse
-            )
-            if min(stage.radix, stage.span) > 1
-            else None
-            for stage in stages_of(config, *columns)
-        )
-        groups = ceil_div(self.work.batch, config.ROWS)
-        yield Step(
-            stockham, (memory, twiddles, self.inverse, config), groups, config.THREADS, config.RESIDENTS
-        )
-
-    def _passes(self, split: Sequence[int], arena: Arena) -> Iterator[Problem[Any]]:
-        """Stockham's stages with memory as the exchange. The last is in place; the others alternate."""
-        source, target = self.source, self.target
-        padded = source.shape != target.shape
-        places = [target, arena.take(target.dtype, target.shape) if len(split) + padded > 2 else target]
-        if padded:
-            yield Copy.of(source, source := places[(len(split) - 1) % 2])
-        done = 1
-        for number, radix in enumerate(split, start=1):
-            last, rest = number == len(split), self.length // (done * radix)
-            place = target if last else places[(len(split) - 1 - number) % 2]
-            (*batch, (_, step)), (*place_batch, (_, place_step)) = source.axes, place.axes
-            reads = source.with_axes([*batch, (rest, done * step), (done, step), (radix, rest * done * step)])
-            inner = [(rest, radix * done * place_step), (done, place_step), (radix, done * place_step)]
-            writes = place.with_axes([*place_batch, *inner])
-            yield Fft.of(reads, writes, self.inverse, self.scale if last else 1.0, rotated=done > 1)
-            source, done = place, done * radix
+        size = prod(self.lengths)
+        for most in (min(37 + 512 // size, 1 + (1 << 20) // size), min(4099, 1 + (1 << 22) // size)):
+            batch = [min(ragged(extent), 3) for extent in self.batch[:-1]] + [
+                min(ragged(self.batch[-1]), most)
+            ]
+            if prod(batch) * size >= 256 and tuple(batch) != self.batch:
+                yield self._plain(tuple(batch))
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
-        points = read(self.source)
-        if self.rotated:
-            powers = np.outer(np.arange(points.shape[-2]), np.arange(self.length))
-            points = points * roots(-powers if self.inverse else powers, powers.size)
-        return judge_transform(points, self.length, self.target.dtype, self.inverse, self.scale)
+        response = read(self.response.guides[0]) if self.response else None
+        points = read(self.source.guides[0])
+        return judge_transform(
+            points, self.lengths, self.dtype, self.kind, self.inverse, self.scale, response
+        )
 
+    def _plain(self, batch: tuple[int, ...]) -> "Fft":
+        """The same work between packed arrays of the arithmetic's types, with nothing fused in."""
 
-def _are_columns(layout: Layout) -> bool:
-    (count, distance), (_, step) = layout.axes[-2:]
-    return count > 1 and 0 < abs(distance) < abs(step)
+        def stored(port: Port, slot: int, dtype: DType, shape: tuple[int, ...]) -> Stored:
+            guide = (port.guides or self.sink.guides)[0]
+            return Stored.of(guide.arranged(Layout.contiguous(dtype, (), slot), (*batch, *shape)))
+
+        response = None
+        if self.response:
+            half = self._shape(self.kind == "real")
+            response = Stored.of(
+                Layout.contiguous(self.dtype, half, 1).broadcast((*batch, *half)), constant=True
+            )
+        source, sink = self._types
+        return replace(
+            self,
+            source=stored(self.source, 0, source, self.source_shape),
+            sink=stored(self.sink, 1 + bool(response), sink, self.sink_shape),
+            response=response,
+            batch=batch,
+            orthogonal=False,
+            aliased=False,
+            filled=(),
+        )
+
+    @property
+    def _chirped(self) -> int:
+        """Under Bluestein's algorithm, the points that are really read and written."""
+        return chirp.length_behind(self.response)
+
+    @property
+    def _types(self) -> tuple[DType, DType]:
+        real_source, real_sink = (
+            self.kind not in ("complex", "hermitian"),
+            self.kind != "complex" and (self.kind != "real" or bool(self.response)),
+        )
+        return real_part(self.dtype) if real_source else self.dtype, real_part(
+            self.dtype
+        ) if real_sink else self.dtype
+
+    def _shape(self, halved: bool) -> tuple[int, ...]:
+        return (*self.lengths[:-1], self.lengths[-1] // 2 + 1) if halved else self.lengths
+
+    def _constrain_padded(self, config: FftConfig) -> None:
+        if len(self.lengths) > 1 or self.response:
+            raise ConfigError("PADDED is for transforms of one dimension, and not for filters")
+        least = chirp.shortest(self.kind, self.lengths[0])
+        config.require(
+            least <= config.PADDED <= 4 * least + 64, f"PADDED is from {least} to {4 * least + 64}"
+        )
+        config.require(
+            largest_prime(config.PADDED) <= LARGEST_PRIME, f"PADDED has no prime factor above {LARGEST_PRIME}"
+        )

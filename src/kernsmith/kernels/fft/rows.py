@@ -1,74 +1,109 @@
-"""How a kernel reads and writes the transforms in memory."""
+"""How a kernel reads and writes its transforms, with one in each lane on a CPU."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Size, cast, pack, unpack
+from ...codegen import Complex, Index, Kernel, Number, Truth, both, fma, least, pack, unpack
 from ...codegen.values import parts
 from ...core.dtypes import DType
 from ..views import Grid, View
-from .twiddles import Rotation
+from .config import FftConfig
+from .ports import Port, Run, Viewed
+
+
+class Points(NamedTuple):
+    """Some points of a transform, evenly spaced along one of its dimensions."""
+
+    row: Index
+    """Among the group's."""
+    start: tuple[Index, ...]
+    dimension: int
+    step: int
+    size: int
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The transforms in memory. Both views have the axes (..., point)."""
+    """The ports have the batch's axes, and then the transform's."""
 
-    source: View
-    target: View
+    source: Port
+    sink: Port
+    response: Port | None
     batch: Grid
     dtype: DType
-    columns: tuple[bool, bool]
-    """For the source and the target: whether neighbouring transforms lie closer than neighbouring points."""
-    filled: Size | None
-    """How many points the source has, if they are too few. The rest are zeros."""
-    rotation: Rotation | None
-    """Multiplies point p of the transform at (..., j) by w^(p j) first, as between the passes of a split."""
     scale: float
+    config: FftConfig
     ahead: int
     """How many rows on are those to prefetch. 0 for none."""
+    packed: View | None
+    """The source's array as rows, if they follow each other without gaps."""
 
-    def read(self, rows: Sequence[Index], indices: Sequence[int], start: Index, k: Kernel) -> list[Complex]:
-        """The points at start + indices, with one lane for each row."""
-        lanes = []
-        for row in rows:
-            position = self.batch.split(row)
-            first, points = self.source.at([*position, start]), []
-            for index in indices:
-                exists = True if self.filled is None else start + index < self.filled
-                (stored,) = k.only_if(exists, partial(first.load, index * self.source.strides[-1], 1))
-                point = Complex.of(cast(stored, self.dtype))
-                points.append(
-                    point * self.rotation.power((start + index) * position[-1]) if self.rotation else point
-                )
-            lanes.append(points)
+    def exists(self, k: Kernel, row: Index, ahead: int = 0) -> Truth:
+        if self.config.ROWS == self.config.LANES and not ahead:
+            return True
+        return self._first(k, row) + ahead < self.batch.count
+
+    def prefetch(self, k: Kernel) -> None:
+        """This keeps the memory busy while all the resident groups compute."""
+        if self.packed:
+            config, row = self.config, k.let(self._first(k, 0) + self.ahead, "ahead")
+            count = config.ROWS * int(self.packed.strides[0]) // config.CLUSTER  # type: ignore[arg-type]
+            with k.when(both(k.thread < 1, row + config.ROWS <= self.batch.count)):
+                self.packed.at([row, k.rank * count]).prefetch(count)
+
+    def prefetch_points(self, k: Kernel, points: Points) -> None:
+        """The same, for rows that are not packed."""
+        if self.ahead and not self.packed:
+            with k.when(self.exists(k, points.row, self.ahead)):
+                self.source.read(self._runs(k, points, self.ahead)[0])
+
+    def read(self, k: Kernel, points: Points, port: Port | None = None) -> list[Complex]:
+        lanes = [map(Complex.of, (port or self.source).read(run)) for run in self._runs(k, points)]
         return [Complex.of(pack(point)) for point in zip(*lanes, strict=True)]
 
-    def write(self, rows: Sequence[Index], step: int, start: Index, points: Sequence[Complex]) -> None:
-        lanes = zip(*(unpack(point * self.scale, len(rows)) for point in points), strict=True)
-        for row, numbers in zip(rows, lanes, strict=True):
-            first = self.target.at([*self.batch.split(row), start])
-            for i, number in enumerate(numbers):
-                first[i * step * self.target.strides[-1]] = number
+    def write(self, k: Kernel, points: Points, numbers: Sequence[Number]) -> None:
+        lanes = zip(*(unpack(fma(each, self.scale, 0.0), self.config.LANES) for each in numbers), strict=True)
+        for run, lane in zip(self._runs(k, points), lanes, strict=True):
+            self.sink.write(run, lane)
 
-    def moves_in_blocks(self, view: View) -> bool:
-        """Whether `read_block` or `write_block` can serve this view."""
-        plain = self.filled is None and self.rotation is None and view.memory.dtype == self.dtype
-        return plain and isinstance(view.strides[-1], int) and view.strides[-1] == 1
+    def blocks(self, port: Port) -> View | None:
+        """The view through which `read_block` or `write_block` can serve a port, if there is one."""
+        if isinstance(port, Viewed) and (view := port.planes[0]).memory.dtype == self.dtype:
+            return view if isinstance(view.strides[-1], int) and view.strides[-1] == 1 else None
+        return None
 
-    def read_block(self, rows: Sequence[Index], start: Index) -> list[Complex]:
+    def read_block(self, k: Kernel, view: View, start: Index) -> list[Complex]:
         """Half as many consecutive points as there are lanes, with one vector load from each row."""
-        loaded = (self.source.at([*self.batch.split(row), start]).load(0, len(rows) // 2) for row in rows)
-        vectors = _transposed(
-            [pack([part for point in points for part in parts(point)]) for points in loaded]
+        rows = self._positions(k, 0)
+        loaded = (view.at([*row, start]).load(0, len(rows) // 2) for row in rows)
+        return _paired(
+            _transposed([pack([part for point in row for part in parts(point)]) for row in loaded])
         )
-        return _paired(vectors)
 
-    def write_block(self, rows: Sequence[Index], start: Index, points: Sequence[Complex]) -> None:
+    def write_block(self, k: Kernel, view: View, start: Index, points: Sequence[Complex]) -> None:
         vectors = _transposed([part for point in points for part in parts(point * self.scale)])
-        for row, vector in zip(rows, vectors, strict=True):
-            self.target.at([*self.batch.split(row), start]).store(0, _paired(unpack(vector, len(rows))))
+        for row, vector in zip(self._positions(k, 0), vectors, strict=True):
+            view.at([*row, start]).store(0, _paired(unpack(vector, len(vectors))))
+
+    def _first(self, k: Kernel, row: Index) -> Index:
+        return k.group // self.config.CLUSTER * self.config.ROWS + row * self.config.LANES
+
+    def _positions(self, k: Kernel, row: Index, ahead: int = 0) -> list[list[Index]]:
+        """Lanes past the end of the batch repeat its last row, and so write the same values again."""
+        first = k.let(self._first(k, row) + ahead, "row")
+        others = (k.let(least(first + i, self.batch.count - 1), "row") for i in range(1, self.config.LANES))
+        return [self.batch.split(each) for each in (first, *others)]
+
+    def _runs(self, k: Kernel, points: Points, ahead: int = 0) -> list[Run]:
+        start = tuple(k.let(index, "point") for index in points.start)
+        step = (0,) * self.batch.ndim + tuple(
+            points.step * (i == points.dimension) for i in range(len(start))
+        )
+        return [
+            Run(k, self.dtype, (*position, *start), step, tuple(range(points.size)), ahead > 0)
+            for position in self._positions(k, points.row, ahead)
+        ]
 
 
 def _paired(reals: Sequence[Number]) -> list[Complex]:

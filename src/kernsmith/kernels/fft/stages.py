@@ -2,8 +2,8 @@
 
 A group's points form an array with one axis for its rows and one for each radix. Stage s transforms along
 axis s, in place, so no work-item waits for another between reading its points and writing them back.
-The first stage reads the radix axes in C order and the last writes them in Fortran order, which sorts
-the result, as in Stockham's scheme.
+Time runs through a dimension's radix axes in C order and frequency in Fortran order, which sorts the result,
+as in Stockham's scheme. Going back from frequency to time, the same stages run in reverse.
 """
 
 from collections.abc import Sequence
@@ -13,30 +13,41 @@ from typing import Any
 
 import numpy as np
 
-from .config import FftConfig
+from .config import FftConfig, Form
 
 _BANK_BYTES = 128
 
 
 @dataclass(frozen=True)
 class Stage:
+    radices: tuple[int, ...]
+    dimensions: tuple[int, ...]
+    """Of each axis. The rows' axis has the radix 1 and the dimension -1."""
     extents: tuple[int, ...]
+    """Less than the radices where symmetry or a cluster leaves a group only some of an axis."""
     axis: int
     order: tuple[int, ...]
     """The other axes, slowest first, as they number the butterflies."""
+    real_axis: int
+    """The one whose butterflies turn real points into half a spectrum, or 0."""
 
     @property
     def radix(self) -> int:
-        return self.extents[self.axis]
+        return self.radices[self.axis]
+
+    @property
+    def kept(self) -> int:
+        """A butterfly's results."""
+        return self.radix // 2 + 1 if self.axis == self.real_axis else self.radix
 
     @property
     def count(self) -> int:
-        return prod(self.extents) // self.radix
+        return prod(self.extents) // self.extents[self.axis]
 
     @property
     def span(self) -> int:
-        """The length of the transforms that are left to do after this stage."""
-        return prod(self.extents[self.axis + 1 :])
+        """The length of the transforms that are left to do in this dimension after this stage."""
+        return self._weight(self.axis, range(self.axis + 1, len(self.radices)))
 
     def project(self, butterfly: Any, weights: Sequence[int]) -> Any:
         """Sum a butterfly's index on each other axis times that axis's weight. Takes NumPy arrays too."""
@@ -53,45 +64,69 @@ class Stage:
             total += (digit if below == self.count else digit % extent) * weight
         return total
 
-    def row(self, butterfly: Any) -> Any:
-        return self.project(butterfly, [1] + [0] * (len(self.extents) - 1))
+    def digit(self, butterfly: Any, axis: int) -> Any:
+        return self.project(butterfly, [int(other == axis) for other in range(len(self.extents))])
 
-    def remainder(self, butterfly: Any) -> Any:
+    def time(self, butterfly: Any, dimension: int) -> Any:
         """Its place in what is left to transform. In the first stage, that is where its first input is."""
-        later = [prod(self.extents[axis + 1 :]) * (axis > self.axis) for axis in range(len(self.extents))]
-        return self.project(butterfly, later)
-
-    def frequency(self, butterfly: Any) -> Any:
-        """Where the first output of a butterfly of the last stage belongs."""
+        axes = range(len(self.radices))
         return self.project(
-            butterfly, [0] + [prod(self.extents[1:axis]) for axis in range(1, len(self.extents))]
+            butterfly,
+            [
+                self._weight(a, axes[a + 1 :]) * (a > self.axis and self.dimensions[a] == dimension)
+                for a in axes
+            ],
+        )
+
+    def frequency(self, butterfly: Any, dimension: int) -> Any:
+        """Where the first output of a butterfly of the last stage belongs."""
+        axes = range(len(self.radices))
+        return self.project(
+            butterfly, [self._weight(a, axes[:a]) * (self.dimensions[a] == dimension) for a in axes]
+        )
+
+    def _weight(self, axis: int, others: range) -> int:
+        return prod(
+            self.radices[other] for other in others if self.dimensions[other] == self.dimensions[axis]
         )
 
 
-def stages_of(config: FftConfig, columns_in: bool, columns_out: bool) -> list[Stage]:
-    """Neighbouring work-items touch neighbouring memory: along a row, or for columns across the rows."""
-    extents, last = (config.ROWS // config.LANES, *config.RADICES), len(config.RADICES)
+def stages_of(form: Form, config: FftConfig, columns: tuple[bool, bool]) -> list[Stage]:
+    """Neighbouring work-items touch neighbouring memory: along a row, or for columns across the rows.
+
+    `columns` is for the side of time, and for that of frequency.
+    """
+    dimensions, radices = zip((-1, 1), *form.sequence(config.RADICES), strict=True)
+    real_axis, last = form.real_axis(config.RADICES), len(radices) - 1
+    extents = (config.ROWS // config.LANES, *form.extents(config.RADICES, config.CLUSTER))
     stages = []
     for axis in range(1, last + 1):
         others = [other for other in range(1, last + 1) if other != axis]
-        if axis == last:
-            others.reverse()
-        columns = columns_out if axis == last else columns_in
-        stages.append(Stage(extents, axis, (*others, 0) if columns else (0, *others)))
+        others.sort(key=lambda other: (dimensions[other], -other if axis == last else other))
+        order = (*others, 0) if columns[axis == last] else (0, *others)
+        own = (extents[0], *radices[1:]) if axis < real_axis else extents  # before the symmetry halves it
+        stages.append(Stage(radices, dimensions, own, axis, order, real_axis))
     return stages
 
 
-def arrange(stages: Sequence[Stage], itemsize: int, room: int, banked: bool) -> tuple[list[int], int]:
-    """Strides for the group's array in shared memory, and its size, padded against bank conflicts."""
-    extents = stages[0].extents
-    radix_axes = range(len(extents) - 1, 0, -1)
-    nesting = [0, *radix_axes] if stages[0].order[-1] == 0 and extents[0] > 1 else [*radix_axes, 0]
+def arrange(
+    stages: Sequence[Stage], itemsize: int, room: int, banked: bool, spare: int
+) -> tuple[list[int], int]:
+    """Strides for the group's array in shared memory, and its size, padded against bank conflicts.
+
+    Each row is followed by at least `spare` more points.
+    """
+    stages = [stage for stage in stages if stage.axis >= stage.real_axis]
+    extents, dimensions = stages[0].extents, stages[0].dimensions
+    radix_axes = sorted(range(1, len(extents)), key=lambda axis: (dimensions[axis], axis), reverse=True)
+    across = stages[0].order[-1] == 0 and extents[0] > 1 and len(stages[0].order) > 1
+    nesting = [0, *radix_axes] if across else [*radix_axes, 0]
     banks = min(32, _BANK_BYTES // itemsize)
 
     def strides_with(pads: dict[int, int]) -> tuple[list[int], int]:
         strides, size = [0] * len(extents), 1
         for axis in nesting:
-            strides[axis] = size + pads.get(axis, 0)
+            strides[axis] = size + pads.get(axis, 0) + spare * (axis == 0)
             size = strides[axis] * extents[axis]
         return strides, size
 

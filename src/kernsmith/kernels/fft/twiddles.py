@@ -5,19 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...codegen import Complex, Index, Table
-from ...core.dtypes import DType, HostArray
+from ...core.dtypes import DType, HostArray, complex128
+
+_MOST_EXTENDED = 1 << 17
+"""Points of a transform in extended precision, which is slow."""
 
 
-def roots(powers: HostArray, size: int) -> HostArray:
-    """exp(-2 pi i powers / size). Whole quarter turns are taken out in integers, so they are exact."""
+def roots(powers: HostArray, size: int, dtype: DType = complex128) -> HostArray:
+    """exp(-2 pi i powers / size), more precise than `dtype`. Whole quarter turns are exact."""
     quarters, rest = np.divmod(4 * (powers % size) + size // 2, size)
-    angle = 2 * np.arctan(np.longdouble(1)) * (rest - size // 2) / size
+    one = np.longdouble(1) if dtype == complex128 else np.float64(1)
+    angle = 2 * np.arctan(one) * (rest - size // 2) / size
     turned: HostArray = (np.cos(angle) - 1j * np.sin(angle)) * np.array([1, -1j, -1, 1j])[quarters % 4]
     return turned
 
 
+def spectrum_of(taps: HostArray, dtype: DType) -> HostArray:
+    """The response of a filter, with the scale of its inverse transform. Only tables are made this way."""
+    precise = taps if len(taps) <= _MOST_EXTENDED else taps.astype(complex128)
+    return np.fft.fft(precise, norm="forward").astype(dtype)
+
+
 def _powers_of_each(powers: tuple[int, ...], count: int, size: int, dtype: DType) -> HostArray:
-    return roots(np.outer(powers, np.arange(count)), size).astype(dtype)
+    return roots(np.outer(powers, np.arange(count)), size, dtype).astype(dtype)
 
 
 def _table(name: str, powers: tuple[int, ...], count: int, size: int, dtype: DType, inverse: bool) -> Table:
@@ -35,9 +45,11 @@ class StageTwiddles:
     """The values of q that have a row in the table."""
 
     @staticmethod
-    def of(name: str, radix: int, span: int, few: bool, dtype: DType, inverse: bool) -> "StageTwiddles":
+    def of(
+        name: str, radix: int, span: int, size: int, few: bool, dtype: DType, inverse: bool
+    ) -> "StageTwiddles":
         stored = tuple(q for q in range(1, radix) if not few or q.bit_count() == 1)
-        return StageTwiddles(_table(name, stored, span, radix * span, dtype, inverse), radix, span, stored)
+        return StageTwiddles(_table(name, stored, span, size, dtype, inverse), radix, span, stored)
 
     def load(self, m: Index) -> list[Complex]:
         start = self.table.at(m)
@@ -51,19 +63,8 @@ class StageTwiddles:
         return [found[q] for q in range(self.radix)]
 
 
-@dataclass(frozen=True)
-class Rotation:
-    """Any power of a root too fine for one table, as the product of entries from two."""
-
-    coarse: Table
-    fine: Table
-    step: int
-
-    @staticmethod
-    def of(size: int, dtype: DType, inverse: bool) -> "Rotation":
-        step = 1 << size.bit_length() // 2
-        coarse = _table("coarse", (step,), size // step + 1, size, dtype, inverse)
-        return Rotation(coarse, _table("fine", (1,), step, size, dtype, inverse), step)
-
-    def power(self, exponent: Index) -> Complex:
-        return Complex.of(self.coarse[exponent // self.step]) * self.fine[exponent % self.step]
+def root_tables(size: int, dtype: DType, inverse: bool) -> tuple[Table, Table, int]:
+    """Any power of a root too fine for one table is a coarse entry times a fine one. Also the coarse step."""
+    step = 1 << size.bit_length() // 2
+    coarse = _table("coarse", (step,), size // step + 1, size, dtype, inverse)
+    return coarse, _table("fine", (1,), step, size, dtype, inverse), step

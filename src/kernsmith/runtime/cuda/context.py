@@ -33,7 +33,7 @@ class CudaContext(Context):
         self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
         self.retired: deque[Callable[[], object]] = deque()
         """Releases of what queued work may still use. They run after the next wait for the whole device."""
-        self._releasing = RLock()
+        self._releasing, self._retired_bytes = RLock(), 0
         self.spares: defaultdict[int, list[int]] = defaultdict(list)
         """Free blocks of the default stream, by size."""
         self._held: deque[tuple[Any, object]] = deque()
@@ -93,13 +93,14 @@ class CudaContext(Context):
 
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         # Waiting for the device would spoil a capture, so this is put off until much has piled up.
-        if len(self.retired) > _MOST_RETIRED and not queue.capturing:
+        piled_up = len(self.retired) > _MOST_RETIRED or self._retired_bytes > self.device.memory // 32
+        if piled_up and not queue.capturing:
             self.synchronize()
         return super().prepare(steps, slots, queue)
 
     def synchronize(self) -> None:
         with self.current(), self._releasing:
-            count = len(self.retired)
+            count, self._retired_bytes = len(self.retired), 0
             check(cu.cuCtxSynchronize())
             for _ in range(count):
                 self.retired.popleft()()
@@ -136,8 +137,12 @@ class CudaContext(Context):
             table.address = self.allocate(data.nbytes, stream)
             check(cu.cuMemcpyHtoDAsync(table.address, data.ctypes.data, data.nbytes, stream))
             check(cu.cuStreamSynchronize(stream))
-        weakref.finalize(table, self.retired.append, partial(cu.cuMemFreeAsync, table.address, stream))
+        weakref.finalize(table, self._retire, table.address, data.nbytes)
         return table
+
+    def _retire(self, address: int, nbytes: int) -> None:
+        self.retired.append(partial(cu.cuMemFreeAsync, address, self._side_stream))
+        self._retired_bytes += nbytes
 
     def _launcher(self, step: Step, program: Program, tables: list[Allocation], slots: int) -> Launch:
         return make_launch(step, program, tables, slots, int(self._handle), self.ordinal)

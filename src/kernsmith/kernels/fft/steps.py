@@ -1,0 +1,66 @@
+"""The launch that does a batch of transforms on chip."""
+
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from ...codegen import Step
+from ...core.integers import ceil_div, round_up
+from ...core.limits import Limits
+from ..views import Grid, View
+from .config import FftConfig
+from .kernel import stockham
+from .ports import Port, on_device
+from .rader import Prime, rader
+from .rows import Rows
+from .stages import stages_of
+from .sweep import Sweep
+from .symmetry import Hermitian, Mirrored
+
+if TYPE_CHECKING:
+    from .problem import Fft
+
+_LEAST_PREFETCH = 256
+
+
+def step_for(problem: "Fft", config: FftConfig, limits: Limits) -> Step:
+    work, source, sink, response = problem.work, problem.source, problem.sink, problem.response
+    form = work.form
+    if form.real and form.way == "there":
+        sink = Mirrored(sink, form.lengths, config.RADICES[form.real_axis(config.RADICES) - 1])
+    elif form.real and response:
+        response = Hermitian(response, form.lengths)
+    elif form.real:
+        source = Hermitian(source, form.lengths)
+
+    rows = problem.packed_rows
+    row_bytes = rows.shape[1] * rows.dtype.itemsize if rows else work.source.points * work.source.itemsize
+    prefetching = limits.prefetches and config.ROWS * row_bytes >= _LEAST_PREFETCH * config.CLUSTER
+    ahead = prefetching * ceil_div(config.AHEAD << 10, row_bytes)
+    packed = View.of("packed", rows, baked=rows.strides) if rows and ahead else None
+
+    def bound(port: Port, name: str, shape: tuple[int, ...], streaming: bool = False) -> Port:
+        return on_device(port, name, [prod(shape[axis:]) for axis in range(len(shape) + 1)], streaming)
+
+    time, frequency = (work.sink, work.source) if form.way == "back" else (work.source, work.sink)
+    columns = time.columns, (time if response else frequency).columns
+    whole_sectors = not (form.real or work.sink.columns or config.CLUSTER > 1)
+    stages = stages_of(form, config, columns)
+    sweep = Sweep.of(form, problem.inverse, stages, config)
+    memory = Rows(
+        bound(source, "source", problem.source_shape),
+        bound(sink, "target", problem.sink_shape, bool(packed) and whole_sectors),
+        response and bound(response, "response", ()),
+        Grid.of("batch", problem.batch),
+        problem.dtype,
+        problem.scale * sweep.gain,
+        config,
+        ahead if packed else round_up(ahead, config.ROWS),
+        packed,
+    )
+    kernel: tuple[Any, Any] = (
+        (rader, Prime.of(form, problem.inverse, config)) if config.RADER else (stockham, sweep)
+    )
+    groups = ceil_div(problem.count, config.ROWS) * config.CLUSTER
+    return Step(
+        kernel[0], (memory, kernel[1], columns), groups, config.THREADS, config.RESIDENTS, config.CLUSTER
+    )
