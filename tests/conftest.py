@@ -9,6 +9,10 @@ from support import KINDS, THOROUGH, make_kind
 import kernsmith as ks
 from kernsmith.plans import forget_bindings
 
+# kernsmith's CPU kernels turn Intel's vectoriser off, but the tests run GPU kernels there too, and it
+# miscompiles some that keep values across barriers. PoCL and Oclgrind run those right.
+os.environ["CL_CONFIG_USE_VECTORIZER"] = "False"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -213,10 +213,10 @@ def check_filter(draw, device, longest=4096):
     assert_close(target.result(), exact, prod(lengths) ** 2, 1 if all(map(is_smooth, lengths)) else 3)
 
 
-def check_convolve(draw, device):
+def check_convolve(draw, device, longest=301):
     ndim, mode = one_of(draw, 1, 1, 2, 2, 3), one_of(draw, "full", "same", "valid")
     axes = draw(st.lists(st.integers(0, ndim - 1), min_size=1, unique=True))
-    sizes, shapes = (1, 2, 3, 8, 21, 50, 301)[: 8 - ndim], []
+    sizes, shapes = [size for size in (1, 2, 3, 8, 21, 50, 301)[: 8 - ndim] if size <= longest], []
     for axis in range(ndim):
         pair = one_of(draw, *sizes), one_of(draw, *sizes)
         pair = pair if axis in axes else one_of(draw, (4, 4), (4, 1), (1, 4))

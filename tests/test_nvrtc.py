@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 from support import FLOATS
+from test_fft_fusion import COMPLEX, REAL
 
+import kernsmith as ks
 from kernsmith.codegen import Step
 from kernsmith.core.layout import Layout
 from kernsmith.core.limits import Limits
 from kernsmith.kernels.copy import Copy
 from kernsmith.kernels.family import Arena
-from kernsmith.kernels.fft import Fft
 from kernsmith.kernels.gemm import Gemm
 
 pytest.importorskip("cuda.bindings")
@@ -30,8 +31,12 @@ def product(dtype, m, n, k):
     return Gemm.of(array(0, dtype, m, k), array(1, dtype, k, n), array(2, dtype, m, n), scaled=True)
 
 
-def transform(dtype, batch, length, source=None):
-    return Fft.of(array(0, source or dtype, batch, length), array(1, dtype, batch, length), False, 1.0)
+def call(function, *arrays, **options):
+    """The problem of a call on arrays of these types and shapes."""
+    layouts = [array(slot, *each) for slot, each in enumerate(arrays)]
+    operation, options, _, _ = function.describe(*layouts, **options)
+    dtype, shape = operation.result(*layouts, *options)
+    return operation.pose(*layouts, array(len(layouts), dtype, *shape), *options)
 
 
 PROBLEMS = {
@@ -45,10 +50,16 @@ PROBLEMS = {
     "large product": product("float32", 4096, 4096, 4096),
     "packed product": product("float32", 2047, 2049, 2045),
     "split product": product("float32", 64, 64, 1 << 18),
-    "short transform": transform("complex64", 999, 6, "float16"),
-    "transform": transform("complex64", 999, 4096),
-    "odd transform": transform("complex128", 999, 1001),
-    "split transform": transform("complex64", 2, 100000),
+    "short transform": call(ks.fft.fft, ("float16", 999, 6)),
+    "transform": call(ks.fft.fft, ("complex64", 999, 4096)),
+    "odd transform": call(ks.fft.fft, ("complex128", 999, 1001)),
+    "long transform": call(ks.fft.fft, ("complex64", 99, 65536)),
+    "split transform": call(ks.fft.fft, ("complex64", 2, 10**6)),
+    "transform by Rader": call(ks.fft.fft, ("complex64", 999, 6 * 257)),
+    "transform by Bluestein": call(ks.fft.fft, ("complex64", 999, 719)),
+    "real transform": call(ks.fft.irfft2, ("complex64", 99, 256, 129)),
+    "cosine transform": call(ks.fft.dct, ("float32", 999, 1000)),
+    "convolution": call(ks.fft.convolve, ("float32", 1 << 22), ("float32", 99)),
 }
 
 
@@ -67,3 +78,14 @@ def test_the_default_compiles_and_hardly_spills(name, target):
         assert cubin.startswith(b"\x7fELF")
         assert f"for '{target}'" in log
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= 64
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_operation_of_a_callback_compiles(dtype):
+    from kernsmith.runtime.cuda.nvrtc import compile_cubin
+
+    def load(value, index):
+        return sum(each(value, index) for each in REAL) + sum(each(value * 1j, index) for each in COMPLEX)
+
+    (step,) = steps_of(call(ks.fft.fft, (dtype, 99, 1), load=load), GPUS["sm_90a"], Arena())
+    assert compile_cubin(step.source(GPUS["sm_90a"]).text, "sm_90").cubin.startswith(b"\x7fELF")

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 
 import pytest
-from drawn import check_copy, check_fft, check_gemm
+from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import assert_product, assert_transform, random
@@ -52,6 +52,11 @@ CASES = {
     "copy": drawn(check_copy),
     "gemm": drawn(partial(check_gemm, sizes=(1, 7, 11, 16, 20))),
     "fft": drawn(partial(check_fft, longest=300)),
+    "real fft": drawn(
+        partial(check_fft, longest=200, names=("rfft", "irfft", "dct", "idst", "rfftn", "irfftn"))
+    ),
+    "filter": drawn(partial(check_filter, longest=200)),
+    "convolve": drawn(partial(check_convolve, longest=21)),
     "defaults": defaults,
     "planted race": planted_race,
 }
@@ -65,7 +70,7 @@ def findings(case, tmp_path, monkeypatch):
     return log.read_text()
 
 
-@pytest.mark.parametrize("case", ["copy", "gemm", "fft", "defaults"])
+@pytest.mark.parametrize("case", [case for case in CASES if case != "planted race"])
 def test_no_race_and_no_stray_access(case, tmp_path, monkeypatch):
     assert findings(case, tmp_path, monkeypatch) == ""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from heapq import nsmallest
 from itertools import permutations
+from math import prod
 from typing import TYPE_CHECKING
 
 from ...core.integers import prime_factors, smooth_from
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 _TWO_PASSES = 2.1
 """About the least that they take."""
+_SHORT = 4096
+"""Points that get one kernel wherever they fit."""
 
 
 @lru_cache(maxsize=1024)
@@ -34,9 +37,10 @@ def best(problem: "Fft", limits: Limits) -> Rated:
     for length in paddings(problem, 3):
         if found := for_kernel(problem.as_filter(length).work, limits):
             options.append(Rated(found.duration, replace(found.config, PADDED=length)))
-    if min(options, default=(9,), key=_duration)[0] > _TWO_PASSES:
+    is_short = prod(problem.lengths) <= _SHORT and not (problem.work.columns and limits.cluster > 1)
+    if not options or (min(options, key=_duration).duration > _TWO_PASSES and not is_short):
         options += [_in_passes(problem, config, limits) for config in divisions(problem, limits, 3)]
-    if min(options, default=(9,), key=_duration)[0] > 2.5 * _TWO_PASSES:
+    if not options or (min(options, key=_duration).duration > 2.5 * _TWO_PASSES and not is_short):
         for length in paddings(problem, 1):
             found = best(problem.as_filter(length), limits)
             options.append(Rated(found.duration, replace(found.config, PADDED=length)))
@@ -102,5 +106,5 @@ def _in_passes(problem: "Fft", config: FftConfig, limits: Limits) -> Rated:
     return Rated(total / (problem.work.nbytes * problem.count), config)
 
 
-def _duration(rated: tuple[float, ...] | Rated) -> float:
-    return rated[0]
+def _duration(rated: Rated) -> float:
+    return rated.duration

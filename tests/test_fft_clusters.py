@@ -1,0 +1,70 @@
+"""Kernels for thread-block clusters, where there is no Hopper: one work-group plays the whole cluster."""
+
+from dataclasses import replace
+
+import pytest
+from drawn import check_fft, check_filter
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kernsmith as ks
+from kernsmith.codegen import Step, step
+from kernsmith.codegen.dialects import OpenCL
+from kernsmith.core.limits import Limits
+from kernsmith.runtime.opencl.context import OpenCLContext
+
+SHARE = 8192
+"""Bytes of local memory for each group of a cluster."""
+
+
+class Played(OpenCL):
+    def __init__(self, limits, played):
+        super().__init__(limits)
+        self.cluster, self.own_rank = played.cluster, f"(int)(get_local_id(0) / {played.threads})"
+        self.thread = f"get_local_id(0) % {played.threads}"
+        self.group = f"get_group_id(0) * {played.cluster} + {self.own_rank}"
+
+    def header(self, name, threads, residents, cluster):
+        return super().header(name, threads * cluster, residents, 1)
+
+    def shared(self, nbytes):
+        whole = super().shared(SHARE * self.cluster).replace("shared", "all")
+        return f"{whole} __local char* shared = all + {self.own_rank} * {SHARE};"
+
+    def meet(self):
+        return self.barriers["global"]
+
+    def remote(self, pointer, rank):
+        return f"((__local char*){pointer} + ({rank} - {self.own_rank}) * {SHARE})"
+
+
+@pytest.fixture
+def clustered(opencl, monkeypatch):
+    source, launcher = Step.source, OpenCLContext._launcher
+
+    def played_source(self, limits):
+        monkeypatch.setattr(step, "dialect_for", lambda limits: Played(limits, self))
+        return source(self, limits)
+
+    def played_launcher(self, played, *rest):
+        whole = replace(
+            played, groups=played.groups // played.cluster, threads=played.threads * played.cluster
+        )
+        return launcher(self, whole, *rest)
+
+    monkeypatch.setattr(Limits, "cluster", 4)
+    monkeypatch.setattr(Step, "source", played_source)
+    monkeypatch.setattr(OpenCLContext, "_launcher", played_launcher)
+    monkeypatch.setattr("kernsmith.runtime.base.ThreadPoolExecutor.map", lambda pool, *each: map(*each))
+    small = opencl.restricted(max_threads=64, shared_bytes=SHARE, simd_bytes=0, architecture="clustered")
+    with ks.device(small) as chosen:
+        yield chosen
+
+
+@pytest.mark.parametrize("names", ["fft ifft", "rfft irfft", "fftn rfftn irfftn", "filter"])
+@given(data=st.data())
+def test_any_layout_and_config(clustered, names, data):
+    if names == "filter":
+        check_filter(data.draw, clustered, longest=2000)
+    else:
+        check_fft(data.draw, clustered, longest=2000, names=names.split())
