@@ -44,6 +44,12 @@ def test_devices_in_each_form(device):
         "fft 60 --batch 50",
         "ifft 12x50 axis=0 norm=ortho --dtype complex128",
         "fft 64 radices=4x16 --batch 9",
+        "rfft 12x30 --batch 8",
+        "irfft2 4x6x9 --batch 3",
+        "idst 20x7 type=3 norm=ortho --batch 9",
+        "dct 67 --dtype complex64 --batch 9",
+        "filter 96 --batch 7",
+        "convolve 50x60 taps=5x7 mode=same --batch 2",
         "copy 1000",
         "transpose 5x6x7 axes=1,0,2 --batch 2",
     ],
@@ -76,7 +82,8 @@ def test_tune_reports_a_config_that_bench_takes():
         ("bench fft", "comes a shape"),
         ("bench fft 0", "comes a shape"),
         ("bench fft 4xfour", "comes a shape"),
-        ("bench fft 17", "factor 17"),
+        ("bench fft 8x8 axis=2", "no axis 2"),
+        ("bench convolve 99", "taps="),
         ("bench fft 8 --dtype int3", "unknown type"),
         ("bench fft 8 --batch 0", "at least 1"),
         ("bench fft 8 norm", "name=value"),
@@ -106,5 +113,4 @@ def test_only_debug_shows_a_traceback():
 def test_every_suites_problems_can_be_spelled(device):
     for suite in SUITES.values():
         for spec in suite(device):
-            words = [word for word in str(spec).split() if "=" in word]
-            assert Spec.parse([*str(spec).split()[:2], *words], spec.dtype.name, spec.batch) == spec
+            assert Spec.read(str(spec)) == spec

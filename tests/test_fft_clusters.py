@@ -31,7 +31,7 @@ class Played(OpenCL):
         whole = super().shared(SHARE * self.cluster).replace("shared", "all")
         return f"{whole} __local char* shared = all + {self.own_rank} * {SHARE};"
 
-    def meet(self):
+    def meet(self, ordering):
         return self.barriers["global"]
 
     def remote(self, pointer, rank):

@@ -178,7 +178,7 @@ def test_no_axes_and_no_rows():
 )
 def test_bad_arguments_raise_what_scipy_raises(name, dtype, options):
     x = random((4, 1, 6), dtype)
-    with pytest.raises(Exception) as theirs:  # noqa: B017
+    with pytest.raises(Exception) as theirs:
         getattr(scipy.fft, name)(x, **options)
     with pytest.raises(theirs.type):
         getattr(ks.fft, name)(x, **options)

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, asarray, empty
 from ..core.dtypes import DType, HostArray
 from ..core.samples import random_values
-from ..kernels.fft import judge_transform
+from ..kernels.fft import judge_convolution, judge_transform
 from ..kernels.gemm import judge_product
 from ..linalg import copy
 from ..plans import plan
@@ -57,21 +57,22 @@ class Case:
         """As a share of the error allowed, of a `run` that either writes `out` or returns a host array."""
         copy(np.broadcast_to(np.array(self._old, self.out.dtype), self.out.shape), self.out)
         result = run()
-        result = result if isinstance(result, np.ndarray) else self.out
+        result = self.out if result is None else result if isinstance(result, np.ndarray) else asarray(result)
         return float(np.max([judge(np.asarray(result[key])) for key, judge in self._checks]))
 
     def _sample(self) -> Iterator[tuple[tuple[slice, ...], Callable[[HostArray], float]]]:
         """Slices at the start, middle and end of the result's longest free axis, and how to judge each."""
-        spec, shape, options = self.spec, self.out.shape, self.spec.arguments
-        fixed = {"fft": options.get("axis", -1) % len(shape), "gemm": len(shape) - 1}.get(spec.family)
-        axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis != fixed))
-        count = (
-            shape[axis]
-            if axis == fixed
-            else max(1, min(shape[axis], _CHECKED * shape[axis] // self.out.size // 3))
-        )
-        for start in {0, (shape[axis] - count) // 2, shape[axis] - count}:
-            key = (*[slice(None)] * axis, slice(None) if axis == fixed else slice(start, start + count))
+        spec, shape = self.spec, self.out.shape
+        fixed = {
+            axis % len(shape)
+            for axis in (spec.axes if spec.family == "fft" else [-1] * (spec.family == "gemm"))
+        }
+        axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis not in fixed))
+        each, most = self.out.size // shape[axis], _CHECKED // (8 if spec.family == "fft" else 1)
+        count = shape[axis] if axis in fixed else max(1, min(shape[axis], most // each // 3))
+        last = shape[axis] - count
+        for start in {0, last // 2, last} if each <= _CHECKED else {last}:
+            key = (*[slice(None)] * axis, slice(start, start + count))
             yield key, self._judge(key)
 
     def _judge(self, key: tuple[slice, ...]) -> Callable[[HostArray], float]:
@@ -80,13 +81,38 @@ class Case:
             a, b = self.factors(self.host)
             scalars = options.get("alpha", 1), options.get("beta", 0), np.array(self._old)
             return judge_product(a[key], b[key[: b.ndim - 2]], self.out.dtype, *scalars)
-        if spec.family == "fft":
-            axis, problem = options.get("axis", -1), self.plan._binding.problem
-            length, inverse, scale = problem.lengths, problem.inverse, problem.scale  # type: ignore[union-attr]
-            judge = judge_transform(
-                np.moveaxis(x[key], axis, -1), length, self.out.dtype, "complex", inverse, scale
+        if spec.op == "convolve":
+            taps = np.broadcast_to(
+                self.host[1],
+                np.maximum(
+                    self.host[1].shape,
+                    [1 if axis - x.ndim in spec.axes else n for axis, n in enumerate(x.shape)],
+                ),
             )
-            return lambda result: judge(np.moveaxis(result, axis, -1))
+            return judge_convolution(x[key], taps[key], spec.axes, self.out.dtype)
+        if spec.family == "fft":
+            problem: Any = self.plan._binding.problem
+            problem, axes, last = (
+                getattr(problem, "parts", [problem])[0],
+                spec.axes,
+                range(-len(spec.axes), 0),
+            )
+            points, *response = (
+                np.moveaxis(np.broadcast_to(each, x.shape)[key], axes, last) for each in self.host
+            )
+            lengths = [self.out.shape[axis] for axis in axes]
+            lengths[-1] = problem.lengths[-1] if problem.kind == "real" else lengths[-1]
+            judge = judge_transform(
+                points,
+                tuple(lengths),
+                problem.dtype,
+                problem.kind,
+                problem.inverse,
+                problem.scale,
+                next(iter(response), None),
+                problem.orthogonal,
+            )
+            return lambda result: judge(np.moveaxis(result, axes, last))
         expected = (x.transpose(options.get("axes")) if spec.op == "transpose" else x)[key]
         return lambda result: 0.0 if np.array_equal(result, expected) else np.inf
 

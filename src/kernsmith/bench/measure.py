@@ -1,11 +1,11 @@
 """One problem's check and race."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from ..arrays import empty
 from ..core.dtypes import arithmetic, float32, real_part
-from ..core.errors import DeviceError
 from ..kernels.family import Setting
 from ..runtime import current_queue, race
 from .case import Case, Stock
@@ -42,8 +42,8 @@ class Result:
 class Bench:
     """Measures on the device that is current when it is made."""
 
-    def __init__(self) -> None:
-        self._queue, self._stock = current_queue(), Stock()
+    def __init__(self, rounds: int = 7) -> None:
+        self._queue, self._stock, self._rounds = current_queue(), Stock(), rounds
         self.device = self._queue.context.device
         self._flops_ceiling = cache(partial(flops_ceiling, self._queue))
 
@@ -54,18 +54,23 @@ class Bench:
         times = race(self._queue, copiers(self._queue, source, empty(source.shape, float32)))
         return 2 * source.nbytes / min(times.values())
 
-    def measure(self, spec: Spec) -> Result:
+    def measure(self, spec: Spec, without: Collection[str] = ()) -> Result:
+        """Beside every peer but those named."""
         case = Case(spec, self._stock)
         error, rivals, failed = case.error(case.run), {}, {}
         for name, run in peers_of(case):
+            if name in without:
+                continue
             try:
                 if case.error(run) <= _PEER_ERROR:
                     rivals[name] = run
                 else:
                     failed[name] = "wrong result"
-            except DeviceError as failure:
+            except RuntimeError as failure:
                 failed[name] = str(failure)
-        times = race(self._queue, {"": case.run, **rivals}, rounds=3 if self.device.limits.is_cpu else 7)
+        times = race(
+            self._queue, {"": case.run, **rivals}, rounds=3 if self.device.limits.is_cpu else self._rounds
+        )
         seconds, problem = times.pop(""), case.plan._binding.problem
         assert problem is not None
         unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth

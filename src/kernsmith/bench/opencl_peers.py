@@ -4,10 +4,11 @@ import atexit
 import ctypes
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_double, c_float, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
+from math import prod
 from typing import Any
 
 from ..core.dtypes import complex64, float32, float64
@@ -16,7 +17,7 @@ from .case import Case
 from .peers import Peers
 
 _ROW_MAJOR, _TRANSPOSES = 101, {"N": 111, "T": 112, "C": 113}
-_SINGLE, _DOUBLE, _OUT_OF_PLACE, _FORWARD = 1, 2, 2, -1
+_SINGLE, _DOUBLE, _OUT_OF_PLACE, _FORWARD, _HERMITIAN, _REAL = 1, 2, 2, -1, 3, 5
 
 
 @cache
@@ -83,16 +84,28 @@ def clfft(case: Case) -> Peers:
     if (library := _clfft_library()) is None:
         return
     queue, (source, target) = _handles(case)
-    handle, plan, length = c_void_p(queue.int_ptr), c_size_t(), c_size_t(case.out.shape[-1])
-    _check(
-        "clFFT",
-        library.clfftCreateDefaultPlan(byref(plan), c_void_p(queue.context.int_ptr), 1, byref(length)),
-    )
+    shapes = [array.shape[-len(case.spec.shape) :] for array in (*case.inputs, case.out)]
+    handle, plan, ndim = c_void_p(queue.int_ptr), c_size_t(), len(case.spec.shape)
+
+    def sizes(values: Iterable[int]) -> Any:
+        """clFFT lists the fastest axis first."""
+        return (c_size_t * ndim)(*reversed(list(values)))
+
+    context = c_void_p(queue.context.int_ptr)
+    if status := library.clfftCreateDefaultPlan(byref(plan), context, ndim, sizes(shapes[0])):
+        yield "clFFT", partial(_check, "clFFT", status)
+        return
     weakref.finalize(case, library.clfftDestroyPlan, byref(plan))
     library.clfftSetPlanPrecision(plan, _SINGLE if case.out.dtype == complex64 else _DOUBLE)
     library.clfftSetResultLocation(plan, _OUT_OF_PLACE)
-    library.clfftSetPlanBatchSize(plan, c_size_t(case.out.size // length.value))
-    library.clfftSetPlanDistance(plan, length, length)
+    if case.spec.op == "rfft":
+        library.clfftSetLayout(plan, _REAL, _HERMITIAN)
+    for setter, shape in zip(
+        (library.clfftSetPlanInStride, library.clfftSetPlanOutStride), shapes, strict=True
+    ):
+        setter(plan, ndim, sizes(prod(shape[axis + 1 :]) for axis in range(ndim)))
+    library.clfftSetPlanBatchSize(plan, c_size_t(case.spec.batch))
+    library.clfftSetPlanDistance(plan, *(c_size_t(prod(shape)) for shape in shapes))
     with _quiet():  # a failed build, as on Intel's runtime, prints its whole log
         status = library.clfftBakePlan(plan, 1, byref(handle), None, None)
     arguments = plan, _FORWARD, 1, byref(handle), 0, None, None, byref(source), byref(target), None

@@ -12,22 +12,23 @@ from ..core.dtypes import FLOATS, DType, complex64, float32
 from ..core.layout import Layout
 from ..kernels.family import Problem
 
+_TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "dct", "idct", "dst", "idst")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "gemm": blas.gemm,
     "matmul": linalg.matmul,
-    "fft": fft.fft,
-    "ifft": fft.ifft,
+    **{name: getattr(fft, name) for name in (*_TRANSFORMS, "filter", "convolve")},
     "copy": linalg.copy,
     "transpose": linalg.transpose,
 }
-_ARRAYS = {"a", "b", "c", "x", "src", "out"}
+_NOT_OPTIONS = {"a", "b", "c", "x", "src", "out", "response", "dtype", "load", "store", "scale", "plan"}
+_FROM_HALF = ("irfft", "hfft")
 
 
 @dataclass(frozen=True)
 class Spec:
     op: str
     shape: tuple[int, ...]
-    """For a product, m, n and k."""
+    """For a product, m, n and k. For a transform, the whole signal's, along all of whose axes it runs."""
     dtype: DType
     batch: int = 1
     options: dict[str, Any] = field(default_factory=dict)
@@ -37,7 +38,10 @@ class Spec:
     def parse(words: Sequence[str], dtype: str | None = None, batch: int = 1) -> "Spec":
         """A name that the operation does not take is a tuning parameter."""
         op, *rest = (word.strip() for word in words)
-        if (op := op.lower()) not in _OPERATIONS:
+        op, axes = op.lower(), ""
+        if op[-1:] in ("2", "n") and op[:-1] in _TRANSFORMS:
+            op, axes = op[:-1], op[-1]
+        if op not in _OPERATIONS:
             raise ValueError(f"unknown operation {op!r}; choose one of {', '.join(_OPERATIONS)}")
         if not rest or not isinstance(shape := _value(rest[0] + ","), tuple) or 0 in shape or min(shape) < 0:
             raise ValueError(f"after {op} comes a shape of positive sizes, such as 1024 or 512x512x64")
@@ -48,11 +52,12 @@ class Spec:
         types = {each.name: each for each in FLOATS}
         if dtype is not None and dtype.lower() not in types:
             raise ValueError(f"unknown type {dtype!r}; choose one of {', '.join(types)}")
-        chosen = types[dtype.lower()] if dtype else complex64 if op.endswith("fft") else float32
-        spec, known = (
-            Spec(op, shape, chosen, batch),
-            inspect.signature(_OPERATIONS[op]).parameters.keys() - _ARRAYS,
-        )
+        is_complex = op in ("fft", "ifft", "filter", *_FROM_HALF)
+        spec = Spec(op, shape, types[dtype.lower()] if dtype else complex64 if is_complex else float32, batch)
+        if axes == "2":
+            spec.options["axes"] = (-2, -1)
+        known = {*inspect.signature(_OPERATIONS[op]).parameters} - _NOT_OPTIONS
+        known |= {"s", "axes"} if op in _TRANSFORMS else {"taps"} if op == "convolve" else set()
         for word in rest[1:]:
             name, equals, text = word.partition("=")
             if not (name and equals and text):
@@ -61,15 +66,50 @@ class Spec:
                 spec.options[name.lower()] = _value(text)
             else:
                 spec.config[name] = _value(text)
+        if op in _TRANSFORMS and {"n", "axis"} & spec.options.keys() and {"s", "axes"} & spec.options.keys():
+            raise ValueError("give either n and axis, or s and axes")
+        if op == "convolve" and (
+            len(spec.taps) != len(shape) or not all(isinstance(n, int) and n > 0 for n in spec.taps)
+        ):
+            raise ValueError(
+                "convolve needs the other shape too, with as many axes, as in: convolve 512x512 taps=9x9"
+            )
         return spec
+
+    @staticmethod
+    def read(text: str) -> "Spec":
+        """As `str` spells it."""
+        flags = dict(re.findall(r"--(dtype|batch) (\S+)", text))
+        return Spec.parse(
+            re.sub(r"--\w+ \S+", "", text).split(), flags.get("dtype"), int(flags.get("batch", 1))
+        )
 
     @property
     def function(self) -> Callable[..., Any]:
-        return _OPERATIONS[self.op]
+        many = self.op in _TRANSFORMS and "axes" in self.arguments
+        return getattr(fft, self.op + "n") if many else _OPERATIONS[self.op]
 
     @property
     def family(self) -> str:
-        return {"matmul": "gemm", "ifft": "fft", "transpose": "copy"}.get(self.op, self.op)
+        return {"matmul": "gemm", "gemm": "gemm", "copy": "copy", "transpose": "copy"}.get(self.op, "fft")
+
+    @property
+    def taps(self) -> tuple[int, ...]:
+        return _several(self.options.get("taps", ()))
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Along which a transform runs, counted from the end."""
+        along_one = bool({"n", "axis"} & self.options.keys())
+        count = len(_several(self.options["s"])) if "s" in self.options else len(self.shape)
+        given = (
+            self.options.get("axis", -1) if along_one else self.options.get("axes", tuple(range(-count, 0)))
+        )
+        if not all(
+            isinstance(axis, int) and -len(self.shape) <= axis < len(self.shape) for axis in _several(given)
+        ):
+            raise ValueError(f"the shape {_spelled(self.shape)} has no axis {_spelled(given)}")
+        return tuple(axis % len(self.shape) - len(self.shape) for axis in _several(given))
 
     @property
     def output_name(self) -> str:
@@ -78,6 +118,15 @@ class Spec:
     @property
     def arguments(self) -> dict[str, Any]:
         """The options of the call. A batch of transpositions keeps its first axis."""
+        if self.family == "fft":
+            options, axes = {name: value for name, value in self.options.items() if name != "taps"}, self.axes
+            many = len(axes) > 1 or self.op not in _TRANSFORMS or bool({"s", "axes"} & options.keys())
+            lengths = {"s": tuple(self.shape[axis] for axis in axes)} if many else {"n": self.shape[axes[0]]}
+            return (
+                (lengths if self.op in _FROM_HALF else {})
+                | options
+                | ({"axes": axes} if many else {"axis": axes[0]})
+            )
         if self.op != "transpose" or self.batch == 1:
             return self.options
         axes = self.options.get("axes", range(len(self.shape) - 1, -1, -1))
@@ -92,7 +141,11 @@ class Spec:
         """A batch is one more leading axis."""
         batch = (self.batch,) * (self.batch > 1)
         if self.family != "gemm":
-            return [batch + self.shape]
+            shape = list(self.shape)
+            if self.op in _FROM_HALF:
+                shape[self.axes[-1]] = shape[self.axes[-1]] // 2 + 1
+            others = {"filter": [self.shape], "convolve": [(1,) * len(batch) + self.taps]}.get(self.op, [])
+            return [(*batch, *shape), *others]
         m, n, k = self.shape
         return [
             batch + shape[:: 1 if self.transposed(name) == "N" else -1]
@@ -134,6 +187,10 @@ def _value(text: str) -> Any:
             int(part) for part in re.split("[x,\N{MULTIPLICATION SIGN}]", text.lower().removesuffix(","))
         )
     return text.upper() if len(text) == 1 else text.lower()
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def _spelled(value: Any) -> str:

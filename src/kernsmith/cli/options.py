@@ -18,7 +18,7 @@ Words = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[OP SHAPE [NAME=VALUE]...]",
-        help="As in: gemm 4096x4096x512 transa=T. OP is gemm, matmul, fft, ifft, copy or transpose.",
+        help="As in: gemm 4096x4096x512 transa=T. OP is gemm, matmul, copy, transpose, or one of ks.fft.",
         show_default=False,
     ),
 ]

@@ -25,15 +25,16 @@ def given_tasks(spec: Spec | None, limits: Limits, budget: float) -> list[Task]:
     specs = [spec] if spec else for_tuning(limits)
     # Products have by far the largest space, and the most to gain.
     weights = [3 if each.family == "gemm" else 1 for each in specs]
-    return [
-        Task(
-            str(each),
-            Job.of(each.posed()[0], bool(each.options.get("beta"))),
-            each.config,
-            budget * weight / sum(weights),
-        )
-        for each, weight in zip(specs, weights, strict=True)
-    ]
+    tasks = []
+    for each, weight in zip(specs, weights, strict=True):
+        problem = each.posed()[0]
+        jobs = Job.all_for(problem, limits, bool(each.options.get("beta")))
+        for job in jobs:
+            whole, share = problem.tunable and job is jobs[-1], budget * weight / sum(weights) / len(jobs)
+            tasks.append(
+                Task(str(each if whole else job.problem.key), job, each.config if whole else {}, share)
+            )
+    return tasks
 
 
 def program_tasks(command: str, device: str | None, budget: float) -> dict[str, list[Task]]:

@@ -58,7 +58,7 @@ class Dialect(ABC):
         """Only where the limits say that the device `prefetches`."""
         raise NotImplementedError
 
-    def meet(self) -> str:
+    def meet(self, ordering: bool) -> str:
         """This and `remote` are only for where the limits allow a `cluster`."""
         raise NotImplementedError
 
@@ -145,8 +145,9 @@ class Cuda(Dialect):
         clustered = f"__attribute__((cluster_dims({cluster}, 1, 1))) " * (cluster > 1)
         return f'extern "C" __global__ {clustered}__launch_bounds__({bounds}) void {name}'
 
-    def meet(self) -> str:
-        return 'asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory")'
+    def meet(self, ordering: bool) -> str:
+        arrive = f"barrier.cluster.arrive.{'release' if ordering else 'relaxed'}.aligned"
+        return f'asm volatile("{arrive}; barrier.cluster.wait.aligned;" ::: "memory")'
 
     def remote(self, pointer: str, rank: str) -> str:
         self.definitions[

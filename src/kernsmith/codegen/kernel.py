@@ -71,9 +71,9 @@ class Kernel:
         if self.threads > 1:
             self._listing.line(self._listing.dialect.barriers[space] + ";")
 
-    def meet(self) -> None:
-        """A barrier for the whole cluster."""
-        self._listing.line(self._listing.dialect.meet() + ";")
+    def meet(self, ordering: bool = True) -> None:
+        """A barrier for the whole cluster. It is cheaper without `ordering` the stores before it."""
+        self._listing.line(self._listing.dialect.meet(ordering) + ";")
 
     def when(self, truth: Truth) -> AbstractContextManager[None]:
         return (
@@ -121,14 +121,15 @@ class Kernel:
         with self._listing.block(head):
             yield counter
 
-    def deal(self, count: int, most: int) -> Iterator[list[Index]]:
+    def deal(self, count: int, most: int, looped: int = 1) -> Iterator[list[Index]]:
         """Deal range(count) out to the threads, and yield the items that this one should work on together.
 
         Up to `most` items a thread come at once, so that their loads overlap; the last may then lie past
-        the end, which `item < count` tells. More than that come one by one, in a loop on the device.
+        the end, which `item < count` tells. More than that come `looped` at a time, in a loop on the device.
         """
         if count <= most * self.threads:
             yield [self.let(self.thread + first, "item") for first in range(0, count, self.threads)]
         else:
-            for item in self.loop(self.thread, count, self.threads, name="item"):
-                yield [item]
+            step = self.threads * looped
+            for item in self.loop(self.thread, count, step, name="item"):
+                yield [item + first for first in range(0, step, self.threads)]

@@ -22,6 +22,9 @@ class Composite(Problem[C]):
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         return {}
 
+    def passes(self, limits: Limits) -> list[Problem[Any]]:
+        return self.parts_under(limits)
+
     def relatives(self) -> Iterator[Self]:
         return iter(())
 

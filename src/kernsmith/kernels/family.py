@@ -155,6 +155,19 @@ class Problem(ABC, Generic[C]):
     def relatives(self) -> Iterator[Self]:
         """Like problems, small or ragged, that a winner will also serve and so is checked on."""
 
+    def passes(self, limits: Limits) -> list["Problem[Any]"]:
+        """Those of the smaller problems under its default config that tuning it should tune first."""
+        return []
+
+    def parts_under(self, limits: Limits) -> list["Problem[Any]"]:
+        """One for each key, each after its own passes."""
+        parts = (
+            each for each in self.lower(self.configure(limits), limits, Arena()) if isinstance(each, Problem)
+        )
+        return list(
+            {each.key.bucketed: each for part in parts for each in (*part.passes(limits), part)}.values()
+        )
+
     def suggestions(self, limits: Limits) -> list[Settings]:
         """What a search should try before it explores."""
         return []

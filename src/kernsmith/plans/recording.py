@@ -3,23 +3,31 @@
 Nothing here may fail the program: what cannot be noted is left out.
 """
 
+import json
 import os
-import pickle
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..core.dtypes import as_dtype
+from ..core.layout import Layout
+from ..kernels import FAMILIES
 from ..kernels.family import Problem
+from ..kernels.fft.ports import Stored
 
 VARIABLE = "KERNSMITH_RECORD"
+_CLASSES = {each.__name__: each for each in (Layout, Stored, *FAMILIES.values())}
+"""All that standalone problems are made of."""
 
 
 class Recorded(NamedTuple):
     device: str
-    problem: Problem[Any] | None
-    """None if it cannot be carried to another process, as one that holds a local function cannot."""
+    problem: Problem[Any]
     calls: int
 
 
@@ -28,8 +36,9 @@ class Recorder:
 
     def __init__(self, device: str, problems: Sequence[Problem[Any]]) -> None:
         self._path = Path(os.environ[VARIABLE], uuid.uuid4().hex)
+        described = [each.standalone() for each in problems if each.tunable]
         with suppress(OSError):
-            self._path.write_bytes(pickle.dumps((device, list(map(_packed, problems)))))
+            self._path.write_text(json.dumps([device, described], default=_plain) + "\n")
 
     def count(self) -> None:
         with suppress(OSError), self._path.open("ab", buffering=0) as file:
@@ -37,28 +46,22 @@ class Recorder:
 
 
 def read_records(folder: Path) -> Iterator[Recorded]:
-    """From a folder that only this user can write to."""
     for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            try:
-                device, problems = pickle.load(file)
-            except (EOFError, pickle.UnpicklingError):  # its writer was killed
-                continue
-            calls = len(file.read())
-        if calls:
-            yield from (Recorded(device, _unpacked(each), calls) for each in problems)
+        head, complete, marks = path.read_text().partition("\n")
+        if complete and marks:
+            device, problems = _revived(json.loads(head))
+            yield from (Recorded(device, each, len(marks)) for each in problems)
 
 
-def _packed(problem: Problem[Any]) -> bytes:
-    try:
-        return pickle.dumps(problem)
-    except Exception:
-        return b""
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.dtype):
+        return {"dtype": value.name}
+    assert is_dataclass(value), value
+    return {type(value).__name__: [getattr(value, each.name) for each in fields(value)]}
 
 
-def _unpacked(packed: bytes) -> Problem[Any] | None:
-    try:
-        problem: Problem[Any] = pickle.loads(packed)
-    except Exception:
-        return None
-    return problem
+def _revived(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((name, content),) = value.items()
+        return as_dtype(content) if name == "dtype" else _CLASSES[name](*_revived(content))
+    return tuple(map(_revived, value)) if isinstance(value, list) else value

@@ -1,6 +1,7 @@
 """ks.tune."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..database import Store
@@ -31,8 +32,17 @@ def tune(
     planned = plan(operation, *args, config=config, **kwargs)
     if (problem := planned._binding.problem) is None:
         raise ValueError("the result is empty, so there is nothing to tune")
-    job = Job.of(problem, planned._binding.operation.reads_output(planned._scalars))
-    with Store(writable=True) as store, Station(planned.device) as station:
-        tuning = Session(job, station, store, options).run()
-    forget_bindings()
-    return tuning
+    jobs = Job.all_for(
+        problem, planned.device.limits, planned._binding.operation.reads_output(planned._scalars)
+    )
+    tunings = []
+    try:
+        with Store(writable=True) as store, Station(planned.device) as station:
+            for job in jobs:
+                own = config if problem.tunable and job is jobs[-1] else None
+                tunings.append(
+                    Session(job, station, store, replace(options, budget=budget / len(jobs), fixed=own)).run()
+                )
+    finally:
+        forget_bindings()
+    return replace(tunings[-1], passes=tuple(tunings[:-1]))

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from ..core.errors import DeviceError
+from ..core.limits import Limits
 from ..database import Trial
 from ..database.records import unspell
 from ..kernels.family import Arena, Config, Problem
@@ -28,6 +29,14 @@ class Job:
     @staticmethod
     def of(problem: Problem[Any], reads_output: bool = False) -> "Job":
         return Job(problem.standalone(), (1.0, 0.5 * reads_output)[: problem.scalar_count])
+
+    @staticmethod
+    def all_for(problem: Problem[Any], limits: Limits, reads_output: bool = False) -> list["Job"]:
+        """Its passes, and then the problem itself if it has parameters to tune."""
+        return [
+            *map(Job.of, problem.passes(limits)),
+            *[Job.of(problem, reads_output) for _ in range(problem.tunable)],
+        ]
 
     def cases(self) -> list["Job"]:
         """What a winner is checked on."""

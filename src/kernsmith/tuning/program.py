@@ -44,8 +44,8 @@ def needs_of(command: str, device: str | None, warn: Callable[[str], object]) ->
 
     buckets = defaultdict[tuple[str, Key], list[Need]](list)
     for name, problem, calls in records:
-        if problem is None or name not in {each.id for each in devices()}:
-            warn(f"A problem on {name} is left out: it cannot be posed in another process.")
+        if name not in {each.id for each in devices()}:
+            warn(f"A problem on {name} is left out: there is no such device in another process.")
             continue
         limits = find_device(name).limits
         flops, bandwidth = (1e11, 1e10) if limits.is_cpu else (4e11, 2e10)  # of a compute unit

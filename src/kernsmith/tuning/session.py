@@ -45,6 +45,8 @@ class Tuning:
     """Those of this run."""
     resumed: int
     """How many more were known from earlier runs."""
+    passes: tuple["Tuning", ...] = ()
+    """Those of a transform's passes, which were tuned first."""
 
     def __repr__(self) -> str:
         gain = self.default_seconds / self.seconds

@@ -2,6 +2,6 @@
 
 from .convolution import Convolution
 from .problem import Fft
-from .reference import judge_transform
+from .reference import judge_convolution, judge_transform
 
-__all__ = ["Convolution", "Fft", "judge_transform"]
+__all__ = ["Convolution", "Fft", "judge_convolution", "judge_transform"]

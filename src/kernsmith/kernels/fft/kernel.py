@@ -40,13 +40,13 @@ def stockham(k: Kernel, memory: Rows, sweep: Sweep, columns: tuple[bool, bool]) 
         return
     exchange = (SlicedExchange if config.SLICES == 2 else Exchange)(k, stages, form.dtype, config)
     if config.CLUSTER > 1 and form.way != "back":
-        k.meet()  # no group's memory may be touched before it has started
+        k.meet(ordering=False)  # no group's memory may be touched before it has started
     for move, following in pairwise(moves):
         held = run(k, memory, move, exchange, source if move is moves[0] else None)
         exchange.turn(move.stage, held, following.stage)
     run(k, memory, moves[-1], exchange, sink=sink)
     if config.CLUSTER > 1 and form.way != "there":
-        k.meet()  # nor after it has ended
+        k.meet(ordering=False)  # nor after it has ended
 
 
 def edges(k: Kernel, memory: Rows, stages: Sequence[Stage], lengths: Sequence[int]) -> tuple[Edge, Edge]:
@@ -98,7 +98,8 @@ def run(
         memory.prefetch_points(k, edge.points(butterfly))
         return points
 
-    for items in k.deal(count, config.unrolled(stage.radix, memory.dtype, k.limits)):
+    most = config.unrolled(stage.radix, memory.dtype, k.limits)
+    for items in k.deal(count, most, max(1, most // 2) if source else 1):
         numbers = [item + k.rank * count if cluster > 1 else item for item in items]
         real = [
             both(item < count, cluster == 1 or number < stage.count)

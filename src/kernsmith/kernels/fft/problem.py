@@ -14,9 +14,10 @@ from ...core.layout import Layout
 from ...core.limits import BOUNDLESS, Limits
 from ...core.overlap import share_rows
 from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
-from . import chirp, cosine, defaults, passes, planner
+from . import chirp, cosine, defaults, planner
 from .config import LARGEST_PRIME, LARGEST_RADIX, FftConfig, Form
 from .model import Side, Work
+from .passes import in_chunks
 from .ports import Axis, Port, Stored, are_columns, merged
 from .radices import largest_prime
 from .reference import judge_transform
@@ -238,6 +239,9 @@ class Fft(Problem[FftConfig]):
             "CLUSTER": (1,) if inner.work.is_light else range(1, limits.cluster + 1),
         }
 
+    def passes(self, limits: Limits) -> list[Problem[Any]]:
+        return self.parts_under(limits)
+
     def suggestions(self, limits: Limits) -> list[Settings]:
         if self.is_cosine:
             return self.as_fourier().suggestions(limits) if len(self.lengths) == 1 else []
@@ -254,7 +258,7 @@ class Fft(Problem[FftConfig]):
         elif config.PADDED:
             yield from self.as_filter(config.PADDED).lower(replace(config, PADDED=0), limits, arena)
         elif config.SPLIT or config.INNER:
-            yield from passes.in_chunks(self, config, arena)
+            yield from in_chunks(self, config, arena)
         else:
             yield step_for(self, config, limits)
 
