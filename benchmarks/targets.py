@@ -3,7 +3,7 @@
     python benchmarks/targets.py [SECTION ...]
 
 Each line gives a figure, its floor and its aim. The exit code is 1 if a floor is missed or a result is wrong.
-Every run starts from an empty cache and an empty database, so only shipped defaults take part.
+Every run has an empty database, so only shipped defaults take part.
 """
 
 import gc
@@ -42,15 +42,20 @@ def report(name, value, floor=None, aim=None, less=False):
         missed.append(name)
 
 
-def measure(bench, spec):
-    result = bench.measure(Spec.parse(spec.split()) if isinstance(spec, str) else spec)
+def measure(bench, spec, without=()):
+    result = bench.measure(Spec.read(spec) if isinstance(spec, str) else spec, without)
     if not result.correct:
         report(f"{result.problem}: error, as a share of that allowed", result.error, 1, less=True)
     return result
 
 
 def warm_cache(spec):
-    ks.plan(spec.function, *outline(spec)[:-1])
+    ks.plan(spec.function, *outline(spec)[:-1], **spec.arguments)
+
+
+def compile_all(specs):
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        pool.map(warm_cache, specs, chunksize=1)
 
 
 def fft(bench):
@@ -62,10 +67,9 @@ def fft(bench):
                 report("  against clFFT", result.speed / result.peers["clFFT"], 2)
             report("  against scipy.fft", result.speed / result.peers["scipy.fft"], 0, 1.5)
         return
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        pool.map(warm_cache, specs, chunksize=8)
+    compile_all(specs)
     for dtype in ("complex64", "complex128"):
-        results = [measure(bench, spec) for spec in specs if spec.dtype == dtype]
+        results = [measure(bench, spec, ["VkFFT"]) for spec in specs if spec.dtype == dtype]
         shares = sorted((result.speed / result.ceiling, result.problem.split()[1]) for result in results)
         mean, name = statistics.geometric_mean, f"FFT {dtype}, {len(results)} lengths"
         report(f"{name}: GB/s, geometric mean", mean(result.speed for result in results))
@@ -110,6 +114,8 @@ def host_microseconds(statement, names):
 
 
 def host(bench):
+    if bench.device.limits.backend != "cuda":
+        return
     import cupy
     import torch
 
@@ -136,7 +142,7 @@ from kernsmith.bench import Spec
 from kernsmith.bench.case import outline
 times = []
 for problem in sys.argv[1:]:
-    spec = Spec.parse(problem.split())
+    spec = Spec.read(problem)
     *inputs, out = outline(spec)
     ks.synchronize()
     start = time.perf_counter()
@@ -151,9 +157,9 @@ def first(bench):
     problems = [
         "copy 999x999",
         "transpose 999x999",
-        "fft 99x60",
-        "fft 99x1001",
-        "fft 99x4095",
+        "fft 60 --batch 99",
+        "fft 1001 --batch 99",
+        "fft 4095 --batch 99",
         "matmul 500x500x500",
         "matmul 4096x4096x4096",
     ]
@@ -200,17 +206,18 @@ def memory(bench):
         )
 
 
-SECTIONS = {function.__name__: function for function in (copy, gemm, fft, host, first, memory)}
+def main(sections):
+    """Run those that the command line names, or else all."""
+    if unknown := set(sys.argv[1:]) - sections.keys():
+        sys.exit(f"unknown sections {unknown}; there are {', '.join(sections)}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["KERNSMITH_DATABASE"] = f"{folder}/absent.sqlite"
+        bench = Bench(rounds=3)
+        print(bench.device)
+        for name in sys.argv[1:] or sections:
+            sections[name](bench)
+    sys.exit(bool(missed))
+
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - SECTIONS.keys():
-        sys.exit(f"unknown sections {unknown}; there are {', '.join(SECTIONS)}")
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ |= {"KERNSMITH_CACHE": cache, "KERNSMITH_DATABASE": f"{cache}/absent.sqlite"}
-        session = Bench()
-        print(session.device)
-        for section in sys.argv[1:] or [
-            name for name in SECTIONS if name != "host" or session.device.limits.backend == "cuda"
-        ]:
-            SECTIONS[section](session)
-    sys.exit(bool(missed))
+    main({function.__name__: function for function in (copy, gemm, fft, host, first, memory)})

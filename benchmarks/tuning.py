@@ -43,15 +43,10 @@ STANDARD = [
     "matmul 64x64x262144",
     "matmul 8192x8192x64",
     "gemm 4096x4096x4096 transb=T",
-    "matmul 2048x2048x2048 float64",
-    "matmul 2048x2048x2048 complex64",
-    "transpose 8191x8191 float16",
+    "matmul 2048x2048x2048 --dtype float64",
+    "matmul 2048x2048x2048 --dtype complex64",
+    "transpose 8191x8191 --dtype float16",
 ]
-
-
-def parse(text):
-    *words, last = text.split()
-    return Spec.parse(words, last) if last[0] in "fc" else Spec.parse([*words, last])
 
 
 def tune_each(specs, seconds):
@@ -61,7 +56,7 @@ def tune_each(specs, seconds):
 
 
 def converge():
-    spec = parse(STANDARD[0])
+    spec = Spec.read(STANDARD[0])
     known = Bench().measure(spec).seconds
     device = current_queue().context.device
     stranger = replace(device.restricted(architecture="generic"), name="unknown", vendor="unknown")
@@ -96,23 +91,23 @@ def untuned(seed="0", seconds="8"):
         return round(2 ** draw.uniform(low, high))
 
     texts = [
-        f"matmul {size(7, 12.5)}x{size(7, 12.5)}x{size(7, 12.5)} {dtype}"
+        f"matmul {size(7, 12.5)}x{size(7, 12.5)}x{size(7, 12.5)} --dtype {dtype}"
         for dtype in ["float32"] * 4 + ["float64"]
     ]
     texts += ["matmul " + "x".join(str(size(4, 9.5) * 8) for _ in "mnk") for _ in range(3)]
     texts += [
         f"transpose {size(10, 13.5)}x{size(10, 13.5)}",
-        f"fft {size(12, 14)}x{draw.choice((840, 1155, 2730, 3500))}",
+        f"fft {draw.choice((840, 1155, 2730, 3500))} --batch {size(12, 14)}",
     ]
     shares = []
-    for spec, tuning in tune_each(map(parse, texts), float(seconds)):
+    for spec, tuning in tune_each(map(Spec.read, texts), float(seconds)):
         shares.append(tuning.seconds / tuning.default_seconds)
         report(f"  {spec} ({len(tuning.trials)} trials)", shares[-1])
     report("untuned against tuned, geometric mean", statistics.geometric_mean(shares), 0.85, 0.95)
 
 
 def standard(path, seconds="10"):
-    for spec, tuning in tune_each(map(parse, STANDARD), float(seconds)):
+    for spec, tuning in tune_each(map(Spec.read, STANDARD), float(seconds)):
         report(f"  {spec} ({len(tuning.trials)} trials): gain", tuning.default_seconds / tuning.seconds)
     with Store() as store, open(path, "w") as file:
         own.write_json((store.loaded(each) for each in store.sections("origin = ?", MEASURED)), file)
@@ -146,7 +141,7 @@ def database(folder):
     )
 
     target, draw = Target.of(current_queue().context.device), random.Random(0)
-    problem = parse(STANDARD[0]).posed()[0]
+    problem = Spec.read(STANDARD[0]).posed()[0]
     winner = spell(problem.configure(target.limits).settings)
     with Store(writable=True) as store, store.transaction():
         for number in range(2000):  # 40 shapes on each of 50 devices
@@ -183,7 +178,7 @@ def database(folder):
 
 def first_look_up():
     """Print the milliseconds that a process's first look-up takes, on the clock and on the CPU."""
-    device, problem = current_queue().context.device, parse(STANDARD[0]).posed()[0]
+    device, problem = current_queue().context.device, Spec.read(STANDARD[0]).posed()[0]
     start, cpu = perf_counter(), thread_time()
     assert look_up(problem, Target.of(device)).entry
     print((perf_counter() - start) * 1000, (thread_time() - cpu) * 1000)

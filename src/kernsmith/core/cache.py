@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -10,6 +11,8 @@ from pathlib import Path
 import platformdirs
 
 MOST_BYTES = 512 << 20
+_TRIMS = 200
+"""Of the folder, for each time that writes could fill it. Listing it takes longer than a write."""
 _SUFFIX = ".kscache"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -41,7 +44,8 @@ def write(key: str, payload: bytes) -> bool:
         with tempfile.NamedTemporaryFile(dir=path.parent, suffix=_SUFFIX, delete=False) as file:
             file.write(hashlib.sha256(payload).digest() + payload)
         os.replace(file.name, path)
-        _trim(path.parent)
+        if random.SystemRandom().random() * MOST_BYTES < _TRIMS * len(payload):
+            _trim(path.parent)
     except OSError:
         return False
     return True

@@ -38,8 +38,6 @@ class Target(NamedTuple):
     identity: Identity
     limits: Limits
     driver: str = ""
-    name: str = ""
-    """As the driver spells it."""
 
     @staticmethod
     @lru_cache(maxsize=64)
