@@ -57,7 +57,8 @@ def test_devices_in_each_form(device):
 def test_bench_checks_and_times_a_problem(problem):
     done = run(f"bench {problem} --json")
     (result,) = json.loads(done.stdout)["results"]
-    assert (done.exit_code, result["correct"], result["failed_peers"]) == (0, True, {})
+    assert (done.exit_code, result["correct"]) == (0, True)
+    assert "wrong result" not in result["failed_peers"].values()  # clFFT cannot build some of its kernels
     assert min(result["speed"], result["ceiling"], *result["peers"].values()) > 0
 
 

@@ -6,6 +6,7 @@ import pytest
 from drawn import check_fft, check_filter
 from hypothesis import given
 from hypothesis import strategies as st
+from support import assert_transform, random
 
 import kernsmith as ks
 from kernsmith.codegen import Step, step
@@ -68,3 +69,10 @@ def test_any_layout_and_config(clustered, names, data):
         check_filter(data.draw, clustered, longest=2000)
     else:
         check_fft(data.draw, clustered, longest=2000, names=names.split())
+
+
+def test_a_transform_too_long_for_one_group_takes_one_pass(clustered):
+    x = random((3, 3000), "complex64")
+    plan = ks.plan(ks.fft.fft, x, config={"RADICES": (20, 15, 10), "CLUSTER": 4})
+    assert [step.cluster > 1 for step in plan.steps] == [True]
+    assert_transform(plan(x), x)

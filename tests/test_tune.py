@@ -8,7 +8,7 @@ import tempfile
 import numpy as np
 import pytest
 from rigged import Rigged
-from support import assert_product, python, random
+from support import assert_convolution, assert_like_scipy, assert_product, python, random
 from tuner_support import descendants, is_gone, measured
 
 import kernsmith as ks
@@ -161,3 +161,17 @@ def test_a_scratch_folder_in_use_is_not_swept(tmp_path, monkeypatch):
 def test_bad_requests(size, options, message):
     with pytest.raises(ValueError, match=message):
         ks.tune(ks.copy, random(size), **options)
+
+
+def test_the_passes_of_a_transform_are_tuned_first(database):
+    x = random((2, 3, 4, 5, 6), "complex64")
+    tuning = ks.tune(ks.fft.fftn, x, axes=(1, 2, 3, 4), budget=1)
+    assert [bool(each.config["RADICES"]) for each in (*tuning.passes, tuning)] == [True, True, False]
+    assert_like_scipy("fftn", ks.fft.fftn(x, axes=(1, 2, 3, 4)), x, axes=(1, 2, 3, 4))
+
+
+def test_a_convolution_is_tuned_through_its_transforms(database):
+    a, b = random(3000), random(20, seed=1)
+    tuning = ks.tune(ks.fft.convolve, a, b, budget=1)
+    assert len(tuning.passes) == 1
+    assert_convolution(ks.fft.convolve(a, b), a, b)

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from rigged import Rigged
 from support import python
 from tuner_support import (
     SMALL_SPACE,
@@ -22,6 +21,7 @@ from tuner_support import (
     wait_until,
 )
 
+import kernsmith as ks
 from kernsmith.cli import tune_tasks
 from kernsmith.plans import recording
 
@@ -107,13 +107,22 @@ def test_a_program_that_fails_or_calls_nothing(source, message, database):
 def test_recording_carries_any_problem_and_never_fails_the_program(tmp_path, monkeypatch):
     (folder := tmp_path / "records").mkdir()
     monkeypatch.setenv(recording.VARIABLE, str(folder))
-    plain, local = Rigged.job("sound", "slow").problem, Rigged.job(lambda: None).problem
-    recorder = recording.Recorder("cuda:0", [plain, local])
-    recorder.count()
-    (folder / "cut short").write_bytes(next(folder.iterdir()).read_bytes()[:40])
+    x = ks.empty((6, 10), "float32")
+    plans = [
+        ks.plan(ks.matmul, x, x.T),
+        ks.plan(ks.transpose, x),
+        ks.plan(ks.fft.rfft, x, n=12, axis=0, store=lambda v, i: v * i[0]),
+        ks.plan(ks.fft.filter, x, x[0]),
+        ks.plan(ks.fft.dct, x),
+    ]
+    problems = [plan._binding.problem for plan in plans]
+    recording.Recorder("cuda:0", problems).count()
+    (folder / "cut short").write_bytes(max(map(Path.read_bytes, folder.iterdir()), key=len)[:40])
     monkeypatch.setenv(recording.VARIABLE, str(tmp_path / "removed"))
-    recording.Recorder("cuda:0", [plain]).count()
-    assert list(recording.read_records(folder)) == [("cuda:0", plain, 1), ("cuda:0", None, 1)]
+    recording.Recorder("cuda:0", problems).count()
+    records = list(recording.read_records(folder))
+    assert records == [("cuda:0", problem.standalone(), 1) for problem in problems]
+    assert [each.problem.key for each in records] == [problem.key for problem in problems]
 
 
 def test_a_damaged_database_stops_the_run_and_is_left_alone(database):

@@ -25,7 +25,7 @@ _SHORT = 4096
 """Points that get one kernel wherever they fit."""
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)
 def best(problem: "Fft", limits: Limits) -> Rated:
     if problem.is_cosine:
         return (
