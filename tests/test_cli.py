@@ -69,7 +69,7 @@ def test_a_wrong_result_fails_the_bench(monkeypatch):
     assert "WRONG" in done.stdout
 
 
-def test_tune_reports_a_config_that_bench_takes():
+def test_tune_reports_a_config_that_bench_takes(database):
     (row,) = csv.DictReader(io.StringIO(run("tune fft 13 --batch 99 --budget 1 --csv").stdout))
     assert float(row["seconds"]) <= float(row["default_seconds"])
     assert run(f"bench {row['problem']} {row['config']}").exit_code == 0

@@ -13,7 +13,7 @@ cupy = pytest.importorskip("cupy")
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("cuda")
 
-WITH_SCRATCH = {"SPLIT": (4, 6, 10)}
+WITH_SCRATCH = {"PADDED": 480, "SPLIT": (20, 24)}
 X = random((64, 240), "complex64")
 
 

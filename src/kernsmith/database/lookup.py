@@ -180,20 +180,21 @@ def _read(
     path: Path, version: object, family: str, dtype: str, layout: str, device: Identity, broad: bool
 ) -> list[Section]:
     """Newest first."""
-    same = "SELECT id FROM sections WHERE family = ?1 AND dtype = ?2 AND "  # each of these uses an index
+    # Each of these uses an index.
+    same = "SELECT id FROM sections WHERE family = :family AND dtype = :dtype AND "
     if broad:
-        who = [f"{same} name = '' AND architecture = '' AND vendor IN (?4, '')"]
+        who = [f"{same} name = '' AND architecture = '' AND vendor IN (:vendor, '')"]
     else:
         who = [
-            f"{same} name = ?4",
-            f"{same} name BETWEEN substr(?4, 1, 4) AND substr(?4, 1, 4) || '~' AND name LIKE '%{CUT}'",
-            f"{same} name = '' AND architecture = nullif(?5, '')",
+            f"{same} name = :name",
+            f"{same} name BETWEEN :start AND :start || '~' AND name LIKE '%{CUT}'",
+            f"{same} name = '' AND architecture = nullif(:architecture, '')",
         ]
-    where = f"id IN ({' UNION '.join(who)}) AND layout IN (?3, '') AND winner NOT NULL"
-    values = [device.vendor] if broad else [device.name, device.architecture]
+    where = f"id IN ({' UNION '.join(who)}) AND layout IN (:layout, '') AND winner NOT NULL"
+    values = device._asdict() | {"family": family, "dtype": dtype, "layout": layout, "start": device.name[:4]}
     try:
         with Store(path, patience=10) as store:
-            return store.sections(where, family, dtype, layout, *values)[::-1]
+            return store.sections(where, **values)[::-1]
     except DatabaseError as error:
         _warn(path, str(error))
         return []

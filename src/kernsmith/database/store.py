@@ -82,12 +82,14 @@ class Store:
     def __exit__(self, *failure: object) -> None:
         self._sql.close()
 
-    def sections(self, where: str = "1", *values: Any) -> list[Section]:
+    def sections(self, where: str = "1", *values: Any, **named: Any) -> list[Section]:
         """Without their trials."""
         with self._reporting():
             columns = f"id, {_UNIQUE}, details, winner, choice, seconds"
             query = f"SELECT {columns} FROM sections WHERE {where} ORDER BY id"
-            return [] if self._is_new else [_section(*row) for row in self._sql.execute(query, values)]
+            return (
+                [] if self._is_new else [_section(*row) for row in self._sql.execute(query, named or values)]
+            )
 
     def loaded(self, section: Section) -> Section:
         """With its trials."""

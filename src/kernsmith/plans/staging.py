@@ -1,12 +1,14 @@
 """Calls with operands in host memory, or from libraries that kernsmith knows only by protocol."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Host, Mirror, kind_of
 from ..core.layout import Layout
+from ..core.overlap import overlap
 from ..runtime import Queue
 from .binding import queue_for
 from .operation import Operation
@@ -52,6 +54,9 @@ class Staged:
         for host in self._hosts.values():
             operation.check_output(host.layout, host.stored.flags.writeable, dtype, shape)
             operation.check_scalars(scalars, host.layout.dtype, has_output=True)
+        for (slot, one), (later, other) in combinations(self._hosts.items(), 2):  # their mirrors lie apart
+            if overlap(one.layout, other.layout, other.stored.ctypes.data - one.stored.ctypes.data):
+                raise ValueError(f"{operation.operands[slot]} overlaps {operation.operands[later]}")
 
         # A host array might be a device array's export, and an overlap with that could not be seen.
         borrow = bool(self._hosts) and not on_device

@@ -93,10 +93,10 @@ class FftConfig(Config):
     INNER: int = 0
     """If given, so many of the last dimensions are one problem and the others another. The rest is unused."""
 
-    def unrolled(self, radix: int, dtype: DType, limits: Limits) -> int:
+    def unrolled(self, radix: int, dtype: DType, on_cpu: bool = False) -> int:
         """The most butterflies that a work-item does at once."""
         room = (65536 // self.THREADS - 16) * 4 // dtype.itemsize
-        most = MOST_HELD if self.SLICES == 2 else 1 if limits.is_cpu else min(MOST_UNROLLED, room)
+        most = MOST_HELD if self.SLICES == 2 else 1 if on_cpu else min(MOST_UNROLLED, room)
         return max(1, most // radix)
 
     def shared_bytes(self, form: Form) -> int:

@@ -28,7 +28,7 @@ class Rated(NamedTuple):
 @lru_cache(maxsize=1024)
 def for_kernel(work: Work, limits: Limits, asked: FftConfig | None = None) -> Rated | None:
     """None if the work does not fit on chip. `asked` has the RADICES, RADER and CLUSTER to use."""
-    shapes = [asked] if asked else promising(work, limits, 4)
+    shapes = [asked] if asked else promising(work, limits, 4 if work.is_light else 6)
     return min((each for shape in shapes for each in rated(work, limits, shape)), key=_duration, default=None)
 
 
@@ -112,6 +112,8 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
             # Where groups are few, two registers too many would cost a good share of them.
             if limits.backend == "cuda" and residents <= 4:
                 config = replace(config, RESIDENTS=residents)
+            if limits.prefetches and work.source.columns and residents == 1:
+                config = replace(config, AHEAD=_AHEAD_KIB)
             if slices == 1 or config.holds_its_points(form):
                 yield Rated(model.duration(stages, groups, _weights(work)), config)
 

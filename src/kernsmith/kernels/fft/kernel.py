@@ -98,7 +98,7 @@ def run(
         memory.prefetch_points(k, edge.points(butterfly))
         return points
 
-    most = config.unrolled(stage.radix, memory.dtype, k.limits)
+    most = config.unrolled(stage.radix, memory.dtype, k.limits.is_cpu)
     for items in k.deal(count, most, max(1, most // 2) if source else 1):
         numbers = [item + k.rank * count if cluster > 1 else item for item in items]
         real = [

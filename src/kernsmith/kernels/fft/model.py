@@ -15,6 +15,8 @@ WARP = 32
 REGISTERS = 65536
 """Of a compute unit."""
 _SECTOR = 32
+_UNITS_TOGETHER = 16
+"""Among which a cluster is placed."""
 
 
 class Side(NamedTuple):
@@ -79,32 +81,16 @@ class Weights(NamedTuple):
     spill: float = 0
     double: float = 0
     code: float = 0
+    waits: float = 0
+    ragged: float = 0
+    crowding: float = 0
+    unused: float = 0
 
 
 LIGHT = Weights(0, 0.17, 0.089, 0.0046, 2200, 14, 0.015, 0.14, 0.0036, 0.91, 0.0055, 0.0018, 3.7)
 HEAVY = Weights(
-    0.12,
-    0.06,
-    0.08,
-    0.0075,
-    4000,
-    25,
-    0.03,
-    0.15,
-    0.004,
-    0.5,
-    0.01,
-    0.01,
-    3,
-    0.3,
-    0.2,
-    0.02,
-    0.2,
-    0.3,
-    0.15,
-    1,
-    0,
-    0.02,
+    *(0.13, 0.04, 0.02, 0.0072, 8000, 12, 0.005, 0.35, 0.002, 0.13, 0.013, 0.003, 4),
+    *(0.18, 0.33, 0.06, 0.18, 0.14, 0.22, 1.1, 0.15, 0.03, 0.05, 0.05, 0.13, 0.9),
 )
 """Least-squares fits to timings of some thousands of configs on Hopper, for light work and for the rest."""
 
@@ -126,7 +112,8 @@ class Stages(NamedTuple):
     twiddles: float
     scatters: float
     remote: float
-    cluster: int
+    cluster: float
+    """The logarithm of its size."""
     read_waste: float
     write_waste: float
     """The share of sectors that an access covers only in part."""
@@ -157,6 +144,16 @@ class Groups(NamedTuple):
     """One over the resident groups. A group alone on its unit cannot compute while it waits."""
     spill: float = 0
     """The share of the registers needed that a thread cannot have."""
+    code: float = 0
+    """Thousands of instructions past those that the cache holds."""
+    waits: float = 0
+    """The logarithm of how often a thread waits for its loads."""
+    ragged: float = 0
+    """The share of stages that end in part of a warp."""
+    crowding: float = 0
+    """How far shared memory eats into the cache that loads under way need."""
+    unused: float = 0
+    """The share of the compute units that whole clusters leave over."""
 
 
 def duration(stages: Any, groups: Any, w: Weights) -> Any:
@@ -164,16 +161,15 @@ def duration(stages: Any, groups: Any, w: Weights) -> Any:
     traffic = w.exchange * stages.exchanges + w.odd_exchange * stages.odd_exchanges
     traffic += w.twiddle * stages.twiddles + w.scatter * stages.scatters + w.remote * stages.remote
     issue = w.issue * stages.instructions * groups.padding * (1 + w.double * stages.double)
-    issue *= 1 + w.code * groups.chain / 1000
     latency = (w.barrier * stages.barriers + w.chain * groups.chain) / groups.resident_bytes
     waste = w.read_waste * stages.read_waste + w.write_waste * stages.write_waste
     waste += w.narrow_read * groups.narrow_read + w.narrow_write * groups.narrow_write
     spread = w.bulk * groups.bulk + w.repeats * groups.repeats + w.first_repeats * groups.first_repeats
     memory = 1 + waste + w.edge * groups.edge + spread
     blend = sum(term**w.sharpness for term in (memory, traffic, issue, latency)) ** (1 / w.sharpness)
-    return blend * (
-        1 + w.lonely * groups.lonely + w.spill * groups.spill + w.cluster * (stages.cluster - 1) ** 0.5
-    )
+    stalls = w.lonely * groups.lonely + w.cluster * stages.cluster + w.unused * groups.unused
+    stalls += w.spill * groups.spill + w.code * groups.code + w.crowding * groups.crowding
+    return blend * (1 + stalls + w.waits * groups.waits + w.ragged * groups.ragged)
 
 
 def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:
@@ -220,7 +216,7 @@ def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
         sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
         bool(config.RADER),
         (1 - 1 / config.CLUSTER) * ways * load,
-        config.CLUSTER,
+        log2(config.CLUSTER),
         _waste(work.source, frequency if form.way == "back" else time),
         _waste(work.sink, frequency if form.way == "there" else time),
         sum(move.butterflies * move.instructions for move in moves)
@@ -259,6 +255,11 @@ def describe_groups(
         ceil_div(form.extents(config.RADICES)[0], cluster) if cluster > 1 and len(form.lengths) == 1 else 0
     )
 
+    most = [config.unrolled(move.radix, form.dtype) for move in moves]
+    code = sum(
+        move.instructions * (n if n <= m else 1) for move, n, m in zip(moves, rounds, most, strict=True)
+    )
+
     def narrowness(side: Side, in_frequency: bool) -> float:
         run = side.itemsize * (rows if side.columns else share * in_frequency)
         return run and _SECTOR / run * (2 - (side.aligned and run % _SECTOR == 0))
@@ -275,6 +276,11 @@ def describe_groups(
         narrowness(work.sink, form.way == "there"),
         1 / residents,
         max(0, 1 - min(255, REGISTERS // round_up(threads, 4 * WARP)) / registers),
+        max(0, code / 1000 - 1.5),
+        log2(ceil_div(rounds[0], max(1, most[0] // 2))) * (rounds[0] > most[0]),
+        sum(count % WARP > 0 for count in counts) / len(moves),
+        max(0, residents * shared / unit_shared_bytes - 0.7),
+        _UNITS_TOGETHER * residents % cluster / (_UNITS_TOGETHER * residents),
     ), residents
 
 
