@@ -37,7 +37,7 @@ TARGETS = {
 
 
 def described(result):
-    peers = "".join(f", {name} {speed:.0f}" for name, speed in result.peers.items())
+    peers = "".join(f", {name} {speed:.4g}" for name, speed in result.peers.items())
     return f"  {result.problem.replace('--dtype ', '').replace('--batch ', 'x')}{peers}"
 
 

@@ -114,7 +114,7 @@ def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
 RADICES = st.sampled_from([2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 21, 25, 32])
 
 
-def kernel_config(draw, device, radices, movers=(True, True)):
+def kernel_config(draw, device, radices, movers=(True, True), gathers=False):
     lanes = one_of(draw, 1, 2, 8) if device.limits.is_cpu else 1
     head, tail = ((1,) * one_of(draw, 0, int(allowed)) for allowed in movers)
     cluster = one_of(draw, 1, *(size for size in (1, 2, 3, 4) if size <= device.limits.cluster))
@@ -127,6 +127,7 @@ def kernel_config(draw, device, radices, movers=(True, True)):
         "POWERS": one_of(draw, 0, 1),
         "CLUSTER": cluster,
         "AHEAD": one_of(draw, 0, 1),
+        "GATHER": one_of(draw, 0, 1) * (gathers and lanes == cluster == 1),
     }
 
 
@@ -148,11 +149,11 @@ def fourier_config(draw, device, name, ndim, longest):
         return [prod(radices)], config | {"RADICES": radices, "RADER": rader}, 3
     if way.endswith("chirp"):
         config = {"SPLIT": radices} if way == "long chirp" and len(radices) > 1 else None
-        config = config or kernel_config(draw, device, radices, (True, False))
+        config = config or kernel_config(draw, device, radices, (True, False), gathers=True)
         assume(is_smooth(lengths[0]))
         return [max(1, lengths[0] // 2 - one_of(draw, 0, 1))], config | {"PADDED": lengths[0]}, 3
     if way == "kernel":
-        return lengths, kernel_config(draw, device, radices, (True, name != "filter")), 1
+        return lengths, kernel_config(draw, device, radices, (True, name != "filter"), ndim == 1), 1
     return (
         lengths,
         {"inner": {"INNER": one_of(draw, 1, max(1, ndim - 1))}, "split": {"SPLIT": radices}}.get(way),

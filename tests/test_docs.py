@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from kernsmith.plans import forget_bindings
-
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page.name: blocks
@@ -14,9 +12,12 @@ PAGES = {
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("KERNSMITH_CACHE", str(tmp_path))
+def test_the_examples_run(page, database):
     names = {}
-    exec("\n".join(PAGES[page]), names)
-    forget_bindings()
+    try:
+        exec("\n".join(PAGES[page]), names)
+    except ModuleNotFoundError as error:
+        if error.name != "dask":
+            raise
+        pytest.skip("the last example needs Dask")
     assert "ks" in names or "Step" in names

@@ -1,6 +1,7 @@
 """Real, cosine and many-dimensional transforms, and the helpers."""
 
 import inspect
+from math import prod
 
 import numpy as np
 import pytest
@@ -214,3 +215,13 @@ def test_half_storage():
     assert_close(result, scipy.fft.irfft(x.astype(float) + 1j * x[::-1]), 1)
     with pytest.raises(TypeError, match="Planar"):
         ks.fft.fft(x, dtype="float16")
+
+
+@pytest.mark.parametrize("name", ["rfft", "ihfft", "irfft", "dct", "idct", "dst", "idst"])
+@pytest.mark.parametrize(("radices", "rows", "threads"), [((12, 5), 3, 32), ((15,), 7, 4), ((1, 9, 7), 1, 8)])
+def test_gathered_results_in_packed_rows(any_limits, name, radices, rows, threads):
+    x, n = random((20, 64)), prod(radices)
+    config = {"RADICES": radices, "ROWS": rows, "THREADS": threads, "GATHER": 1}
+    plan = ks.plan(getattr(ks.fft, name), x, n=n, config=config)
+    assert "tile" in plan.steps[0].source(any_limits.limits).text
+    assert_like_scipy(name, plan(x), x, n=n)

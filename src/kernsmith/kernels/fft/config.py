@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...core.dtypes import DType
 from ...core.integers import ceil_div, prime_factors
+from ...core.layout import ALIGNMENT
 from ...core.limits import Limits
 from ..family import FLAG, VECTOR_WIDTHS, Config
 
@@ -30,6 +31,11 @@ class Form(NamedTuple):
     """Whether the points in time are real."""
     way: Literal["there", "back", "both"] = "there"
     """From time to frequency, the reverse, or for a filter one after the other."""
+
+    @property
+    def row_bytes(self) -> int:
+        """At most, of the results along the last dimension."""
+        return (self.lengths[-1] // 2 + 1 if self.real else self.lengths[-1]) * self.dtype.itemsize
 
     def grouped(self, radices: Sequence[int]) -> list[list[int]] | None:
         """The radices above 1 of each dimension, if they multiply to its length."""
@@ -84,6 +90,8 @@ class FftConfig(Config):
     """A group has the cache fetch the rows that lie so many KiB on, if the device can."""
     CLUSTER: int = 1
     """Groups that pool their local memory, and do the rows together."""
+    GATHER: int = 0
+    """Whether results gather in local memory and leave in memory order, which writes whole sectors."""
     RADER: tuple[int, ...] = ()
     """If given, the middle one of three RADICES is a prime p, and these are the radices of p - 1."""
     PADDED: int = 0
@@ -102,7 +110,8 @@ class FftConfig(Config):
     def shared_bytes(self, form: Form) -> int:
         """Before any padding."""
         points = self.ROWS * prod(form.extents(self.RADICES, self.CLUSTER))
-        return (len(self.RADICES) > 1) * points * form.dtype.itemsize // self.SLICES
+        exchanged = (len(self.RADICES) > 1) * points * form.dtype.itemsize // self.SLICES
+        return exchanged + self.GATHER * (self.ROWS * form.row_bytes + ALIGNMENT)
 
     def holds_its_points(self, form: Form) -> bool:
         extents = form.extents(self.RADICES)
@@ -131,11 +140,15 @@ class FftConfig(Config):
         self.require_within(range(1, 65537), "ROWS", "THREADS")
         self.require_within(VECTOR_WIDTHS if limits.is_cpu else (1,), "LANES")
         self.require_within((1, 2), "SLICES")
-        self.require_within(FLAG, "POWERS")
+        self.require_within(FLAG, "POWERS", "GATHER")
         self.require_within(range(33), "RESIDENTS")
         self.require_within(range(65537), "AHEAD")
         self.require_within(range(1, limits.cluster + 1), "CLUSTER")
         self.require(self.ROWS % self.LANES == 0, "LANES divides ROWS")
+        self.require(
+            not self.GATHER or (self.LANES == self.CLUSTER == len(form.lengths) == 1 and not self.RADER),
+            "GATHER is for one dimension, without LANES, CLUSTER or RADER",
+        )
         extents = form.extents(radices)
         if self.CLUSTER > 1:
             self.require(

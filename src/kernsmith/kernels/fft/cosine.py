@@ -61,6 +61,11 @@ def reduced(kind: str, length: int, source: Port, sink: Port, dtype: DType, orth
     return Reduced(points, results, "complex", length)
 
 
+def scatters(port: Port) -> bool:
+    """Whether neighbouring points lie apart in its array."""
+    return isinstance(port, Shuffled | Paired) or (isinstance(port, Wrapper) and scatters(port.inner))
+
+
 @dataclass(frozen=True)
 class Reversed(Wrapper):
     length: int

@@ -27,13 +27,13 @@ class Rated(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def for_kernel(work: Work, limits: Limits, asked: FftConfig | None = None) -> Rated | None:
-    """None if the work does not fit on chip. `asked` has the RADICES, RADER and CLUSTER to use."""
+    """None if the work does not fit on chip. `asked` has the RADICES, RADER, GATHER and CLUSTER to use."""
     shapes = [asked] if asked else promising(work, limits, 4 if work.is_light else 6)
     return min((each for shape in shapes for each in rated(work, limits, shape)), key=_duration, default=None)
 
 
 def shapes_of(work: Work, limits: Limits) -> list[FftConfig]:
-    """The choices of RADICES and RADER."""
+    """The choices of RADICES, RADER and GATHER."""
     form = work.form
     room = 2 * limits.shared_bytes * limits.cluster * (1 + form.real)
     if len(form.lengths) > MOST_DIMENSIONS or prod(form.lengths) * form.dtype.itemsize > max(room, 256):
@@ -43,6 +43,8 @@ def shapes_of(work: Work, limits: Limits) -> list[FftConfig]:
     largest = 13 if limits.is_cpu else 25 if work.is_light or form.dtype.itemsize > 8 else 32
     shapes = [FftConfig(radices) for radices in radix_choices(work, largest)]
     shapes += [FftConfig(radices, RADER=rader) for radices, rader in rader_choices(work, largest)]
+    if work.may_gather and not limits.is_cpu:
+        shapes += [replace(each, GATHER=1) for each in shapes if each.RADICES[-1] > 1 and not each.RADER]
     return [
         each for each in shapes if each.shared_bytes(form) <= limits.shared_bytes * max(2, limits.cluster)
     ]
@@ -72,7 +74,7 @@ def promising(work: Work, limits: Limits, count: int) -> list[FftConfig]:
                     6 * count, shapes, key=lambda shape: (len(shape.RADICES), -shape.RADICES[0])
                 )
                 for size in sizes
-                if not shape.RADER
+                if not (shape.RADER or shape.GATHER)
                 and len(shape.RADICES) > 1
                 and _shares_out(work.form.extents(shape.RADICES)[0], size)
             )
@@ -91,7 +93,7 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
             yield Rated(_on_cpu(stages, moves, lanes), replace(shape, ROWS=lanes, LANES=lanes, POWERS=0))
         return
     slices = 1 if row_bytes <= limits.shared_bytes else 2
-    sliceable = not shape.RADER and shape.CLUSTER == 1 and form.real_axis(shape.RADICES) < 2
+    sliceable = not (shape.RADER or shape.GATHER) and shape.CLUSTER == 1 and form.real_axis(shape.RADICES) < 2
     if slices == 2 and not (
         sliceable
         and row_bytes <= min(2 * limits.shared_bytes, min(limits.max_threads, 256) * 16 * form.dtype.itemsize)

@@ -23,7 +23,7 @@ class Exchange:
         self._strides, size = arrange(
             stages,
             self._reals * real.itemsize,
-            k.limits.shared_bytes,
+            k.limits.shared_bytes - k.shared_bytes,
             not k.limits.is_cpu,
             bool(config.RADER),
         )

@@ -22,6 +22,11 @@ class Edge(NamedTuple):
 
 
 def stockham(k: Kernel, memory: Rows, sweep: Sweep, columns: tuple[bool, bool]) -> None:
+    with memory.gathering(k) as gathering:
+        _transform(k, gathering, sweep, columns)
+
+
+def _transform(k: Kernel, memory: Rows, sweep: Sweep, columns: tuple[bool, bool]) -> None:
     config, form = memory.config, sweep.form
     stages = stages_of(form, config, columns)
     in_time, in_frequency = edges(k, memory, stages, form.lengths)

@@ -28,6 +28,8 @@ class Side(NamedTuple):
     """Whether neighbouring transforms lie closer together than neighbouring points."""
     aligned: bool
     """Whether such columns' points are whole sectors apart."""
+    scattered: bool
+    """Whether a row's points are reordered on their way."""
 
 
 class Work(NamedTuple):
@@ -40,6 +42,13 @@ class Work(NamedTuple):
     """Rounded up to a power of two, as far as a CPU's lanes care."""
     packed: bool
     """Whether the source's rows follow each other without gaps."""
+    gatherable: bool
+
+    @property
+    def may_gather(self) -> bool:
+        """Whether GATHER can pay."""
+        ragged = self.sink.scattered or (self.form.real and self.form.way == "there")
+        return self.gatherable and ragged and not self.sink.columns
 
     @property
     def nbytes(self) -> int:
@@ -210,16 +219,16 @@ def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
     tables = (ways - 1) * load + 2 * (form.way == "both" and work.source.points < form.lengths[0])
     time, frequency = _runs(work, config, extents[0] if config.CLUSTER == 1 else share)
     return Stages(
-        len(moves) - 1,
-        (len(moves) - 1) * load,
+        len(moves) - 1 + config.GATHER,
+        (len(moves) - 1 + config.GATHER) * load,
         sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))) * ways * load,
         sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
         bool(config.RADER),
         (1 - 1 / config.CLUSTER) * ways * load,
         log2(config.CLUSTER),
         _waste(work.source, frequency if form.way == "back" else time),
-        _waste(work.sink, frequency if form.way == "there" else time),
-        sum(move.butterflies * move.instructions for move in moves)
+        0 if config.GATHER else _waste(work.sink, frequency if form.way == "there" else time),
+        (sum(move.butterflies * move.instructions for move in moves) + 3 * config.GATHER * form.lengths[0])
         * itemsize
         / work.nbytes
         * (0.6 + 3.2 / itemsize),
@@ -300,8 +309,8 @@ def _runs(work: Work, config: FftConfig, share: int) -> tuple[int, int]:
 def _waste(side: Side, points: int) -> float:
     access, run = WARP * side.itemsize, points * side.itemsize
     if side.columns or not run:
-        return 0
-    return max(1, access / run) * (1 - gcd(run, _SECTOR) / _SECTOR) * _SECTOR / access
+        return side.scattered and not side.columns
+    return side.scattered + max(1, access / run) * (1 - gcd(run, _SECTOR) / _SECTOR) * _SECTOR / access
 
 
 @cache

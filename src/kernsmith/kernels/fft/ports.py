@@ -289,6 +289,16 @@ def on_device(port: Port, name: str, baked: Collection[int] = (), streaming: boo
     return bound
 
 
+def viewed(port: Port) -> Viewed:
+    """What has become of a port's base in a kernel."""
+    return port if isinstance(port, Viewed) else viewed(port.inner)  # type: ignore[attr-defined]
+
+
+def diverted(port: Port, base: Port) -> Port:
+    """The same wrappers around another base."""
+    return replace(port, inner=diverted(port.inner, base)) if isinstance(port, Wrapper) else base
+
+
 def _folded(layout: Layout, axes: Sequence[Axis], origin: Sequence[int]) -> Layout:
     """An axis from nowhere gets the stride it would have in a packed array, and so the same kernel."""
     made: list[tuple[int, int]] = []

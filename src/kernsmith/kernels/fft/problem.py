@@ -7,7 +7,7 @@ from math import gcd, log2, prod
 from typing import Any
 
 from ...codegen import Step
-from ...core.dtypes import DType, HostArray, real_part
+from ...core.dtypes import DType, HostArray, at_precision, real_part
 from ...core.errors import ConfigError
 from ...core.integers import ceil_power_of_two
 from ...core.layout import Layout
@@ -106,22 +106,32 @@ class Fft(Problem[FftConfig]):
             else None
         )
 
+    @property
+    def gatherable(self) -> int:
+        """The elements in a row of the sink's array, if a kernel's GATHER has room for them, and else 0."""
+        base = self.sink.base
+        if not base or len(base.planes) > 1 or len(self.lengths) > 1:
+            return 0
+        size, dtype = base.planes[0].shape[-1], at_precision(base.planes[0].dtype, self.dtype)
+        return size * (size * dtype.itemsize <= self._form.row_bytes)
+
     @cached_property
     def work(self) -> Work:
         def side(port: Port, shape: tuple[int, ...], dtype: DType) -> Side:
             guide = port.guides[0]
             columns = are_columns(guide, len(self.batch) - 1, guide.ndim - 1, self.batch[-1])
             points = min(prod(shape), self._chirped or prod(shape))
-            return Side(points, dtype.itemsize, columns, not columns or guide.byte_strides[-1] % 32 == 0)
+            aligned = not columns or guide.byte_strides[-1] % 32 == 0
+            return Side(points, dtype.itemsize, columns, aligned, cosine.scatters(port))
 
         source, sink = self._types
-        way = "both" if self.response else "back" if self.kind == "hermitian" else "there"
         return Work(
-            Form(self.lengths, self.dtype, self.kind != "complex", way),  # type: ignore[arg-type]
+            self._form,
             side(self.source, self.source_shape, source),
             side(self.sink, self.sink_shape, sink),
             min(16, ceil_power_of_two(self.count)),
             self.packed_rows is not None,
+            self.gatherable > 0,
         )
 
     @cached_property
@@ -177,7 +187,7 @@ class Fft(Problem[FftConfig]):
         if not asked.RADICES or self.is_cosine:
             config = planner.best(self, limits).config
         else:
-            shape = FftConfig(asked.RADICES, CLUSTER=asked.CLUSTER, RADER=asked.RADER)
+            shape = FftConfig(asked.RADICES, CLUSTER=asked.CLUSTER, GATHER=asked.GATHER, RADER=asked.RADER)
             if not shape.RADER and max(shape.RADICES) > LARGEST_RADIX:
                 likely = defaults.promising(self.work, BOUNDLESS, 99)
                 shape = replace(shape, RADER=next((each.RADER for each in likely if each.RADER), ()))
@@ -188,7 +198,7 @@ class Fft(Problem[FftConfig]):
             {name: value for name, value in given.items() if value != () and name != "PADDED"}
         )
         if "LANES" not in given:
-            return replace(config, LANES=gcd(config.LANES, config.ROWS))
+            return replace(config, LANES=1 if config.GATHER else gcd(config.LANES, config.ROWS))
         return config if "ROWS" in given or not limits.is_cpu else replace(config, ROWS=config.LANES)
 
     def constrain(self, config: FftConfig, limits: Limits) -> None:
@@ -236,6 +246,7 @@ class Fft(Problem[FftConfig]):
             "POWERS": FLAG,
             "RESIDENTS": (0, 1, 2, 3, 4, 6, 8) if limits.backend == "cuda" else (0,),
             "AHEAD": (0, 1024, 2048, 3072, 4096, 6144) if limits.prefetches else (0,),
+            "GATHER": FLAG if inner.work.may_gather and not limits.is_cpu else (0,),
             "CLUSTER": (1,) if inner.work.is_light else range(1, limits.cluster + 1),
         }
 
@@ -249,7 +260,10 @@ class Fft(Problem[FftConfig]):
         if self.work.is_light:
             return []
         shapes = defaults.promising(self.work, limits, 4)
-        others += [{name: each.settings[name] for name in ("RADICES", "RADER", "CLUSTER")} for each in shapes]
+        others += [
+            {name: each.settings[name] for name in ("RADICES", "RADER", "CLUSTER", "GATHER")}
+            for each in shapes
+        ]
         return [*others, *({"PADDED": length} for length in planner.paddings(self, 4))]
 
     def lower(self, config: FftConfig, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
@@ -323,6 +337,11 @@ class Fft(Problem[FftConfig]):
             aliased=False,
             filled=(),
         )
+
+    @property
+    def _form(self) -> Form:
+        way = "both" if self.response else "back" if self.kind == "hermitian" else "there"
+        return Form(self.lengths, self.dtype, self.kind != "complex", way)  # type: ignore[arg-type]
 
     @property
     def _chirped(self) -> int:

@@ -1,15 +1,17 @@
 """How a kernel reads and writes its transforms, with one in each lane on a CPU."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Truth, both, fma, least, pack, unpack
+from ...codegen import Complex, Index, Kernel, Memory, Number, Truth, both, fma, least, pack, unpack
 from ...codegen.values import parts
-from ...core.dtypes import DType
+from ...core.dtypes import DType, at_precision
 from ..views import Grid, View
-from .config import FftConfig
-from .ports import Port, Run, Viewed
+from .config import MOST_UNROLLED, FftConfig
+from .ports import Port, Run, Viewed, diverted, viewed
 
 
 class Points(NamedTuple):
@@ -38,6 +40,43 @@ class Rows:
     """How many rows on are those to prefetch. 0 for none."""
     packed: View | None
     """The source's array as rows, if they follow each other without gaps."""
+    gathered: int
+    """The elements in a row of the sink's array, if they go through a tile, and else 0."""
+    tile: Memory | None = None
+
+    @contextmanager
+    def gathering(self, k: Kernel) -> Iterator["Rows"]:
+        """These rows for the block, after which the tile is written out.
+
+        Symmetry has a warp write short runs, and memory reads each sector that is written only in part.
+        """
+        if not (size := self.gathered):
+            yield self
+            return
+        view, count = viewed(self.sink).planes[0], self.config.ROWS * size
+        tile = k.shared(at_precision(view.memory.dtype, self.dtype), count, "tile")
+        yield replace(self, tile=tile)
+        k.barrier("global")
+        first = k.let(self._first(k, 0), "first")
+        start = (
+            view.at([first])
+            if all(type(each) is int for each in view.strides) and view.strides == (size, 1)
+            else None
+        )
+        end = (
+            count if count == size else k.let(least(self.batch.count - first, self.config.ROWS) * size, "end")
+        )
+
+        def place(item: Index) -> Memory:
+            return (
+                start.at(item) if start else view.at([*self.batch.split(first + item // size), item % size])
+            )
+
+        for items in k.deal(count, MOST_UNROLLED, 8):
+            numbers = [k.only_if(item < count, partial(tile.load, item, 1)) for item in items]
+            for item, number in zip(items, numbers, strict=True):
+                with k.when(item < end):
+                    place(item).store(0, number)
 
     def exists(self, k: Kernel, row: Index, ahead: int = 0) -> Truth:
         if self.config.ROWS == self.config.LANES and not ahead:
@@ -64,8 +103,12 @@ class Rows:
 
     def write(self, k: Kernel, points: Points, numbers: Sequence[Number]) -> None:
         lanes = zip(*(unpack(fma(each, self.scale, 0.0), self.config.LANES) for each in numbers), strict=True)
+        sink = self.sink
+        if self.tile:
+            row = View(self.tile.at(points.row * self.gathered), (*[0] * self.batch.ndim, 1))  # type: ignore[arg-type]
+            sink = diverted(sink, Viewed((row,)))
         for run, lane in zip(self._runs(k, points), lanes, strict=True):
-            self.sink.write(run, lane)
+            sink.write(run, lane)
 
     def blocks(self, port: Port) -> View | None:
         """The view through which `read_block` or `write_block` can serve a port, if there is one."""

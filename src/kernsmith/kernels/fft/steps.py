@@ -43,12 +43,15 @@ def step_for(problem: "Fft", config: FftConfig, limits: Limits) -> Step:
 
     time, frequency = (work.sink, work.source) if form.way == "back" else (work.source, work.sink)
     columns = time.columns, (time if response else frequency).columns
-    whole_sectors = not (form.real or work.sink.columns or config.CLUSTER > 1)
+    gathered = config.GATHER * problem.gatherable
+    whole_sectors = not ((form.real and not gathered) or work.sink.columns or config.CLUSTER > 1)
     stages = stages_of(form, config, columns)
     sweep = Sweep.of(form, problem.inverse, stages, config)
     memory = Rows(
         bound(source, "source", problem.source_shape),
-        bound(sink, "target", problem.sink_shape, bool(packed) and whole_sectors),
+        bound(
+            sink, "target", (gathered,) if gathered else problem.sink_shape, bool(packed) and whole_sectors
+        ),
         response and bound(response, "response", ()),
         Grid.of("batch", problem.batch),
         problem.dtype,
@@ -56,6 +59,7 @@ def step_for(problem: "Fft", config: FftConfig, limits: Limits) -> Step:
         config,
         ahead if packed else round_up(ahead, config.ROWS),
         packed,
+        gathered,
     )
     kernel: tuple[Any, Any] = (
         (rader, Prime.of(form, problem.inverse, config)) if config.RADER else (stockham, sweep)
