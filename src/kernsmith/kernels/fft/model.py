@@ -91,17 +91,22 @@ class Weights(NamedTuple):
     double: float = 0
     code: float = 0
     waits: float = 0
-    ragged: float = 0
     crowding: float = 0
     unused: float = 0
+    split_write: float = 0
+    response: float = 0
+    lonely_cluster: float = 0
 
 
 LIGHT = Weights(0, 0.17, 0.089, 0.0046, 2200, 14, 0.015, 0.14, 0.0036, 0.91, 0.0055, 0.0018, 3.7)
 HEAVY = Weights(
-    *(0.13, 0.04, 0.02, 0.0072, 8000, 12, 0.005, 0.35, 0.002, 0.13, 0.013, 0.003, 4),
-    *(0.18, 0.33, 0.06, 0.18, 0.14, 0.22, 1.1, 0.15, 0.03, 0.05, 0.05, 0.13, 0.9),
-)
-"""Least-squares fits to timings of some thousands of configs on Hopper, for light work and for the rest."""
+    exchange=0.14, odd_exchange=0.06, twiddle=0.0046, issue=0.0066, barrier=6600, chain=23,
+    read_waste=0.032, write_waste=0.31, bulk=0.00063, edge=0.099, repeats=0.0033, first_repeats=0.022,
+    sharpness=5.6, scatter=0.054, remote=0.46, cluster=0.0078, narrow_read=0.16, narrow_write=0.1,
+    lonely=0.073, spill=1, double=0.13, code=0.018, waits=0.051, crowding=0.28, unused=0.67,
+    split_write=0.59, response=0.58, lonely_cluster=0.067,
+)  # fmt: skip
+"""Fits to timings of some thousands of configs on an H100, for light work and for the rest."""
 
 
 class Move(NamedTuple):
@@ -129,6 +134,8 @@ class Stages(NamedTuple):
     instructions: float
     """For 8 bytes."""
     double: bool
+    response: bool
+    """Whether columns wait for a response that is too large for the cache."""
 
 
 class Groups(NamedTuple):
@@ -149,6 +156,8 @@ class Groups(NamedTuple):
     narrow_read: float = 0
     narrow_write: float = 0
     """A sector over the length of the runs in which memory is touched."""
+    split_write: float = 0
+    """The same for runs that end within a sector, which memory must then read as well."""
     lonely: float = 0
     """One over the resident groups. A group alone on its unit cannot compute while it waits."""
     spill: float = 0
@@ -157,8 +166,6 @@ class Groups(NamedTuple):
     """Thousands of instructions past those that the cache holds."""
     waits: float = 0
     """The logarithm of how often a thread waits for its loads."""
-    ragged: float = 0
-    """The share of stages that end in part of a warp."""
     crowding: float = 0
     """How far shared memory eats into the cache that loads under way need."""
     unused: float = 0
@@ -173,12 +180,17 @@ def duration(stages: Any, groups: Any, w: Weights) -> Any:
     latency = (w.barrier * stages.barriers + w.chain * groups.chain) / groups.resident_bytes
     waste = w.read_waste * stages.read_waste + w.write_waste * stages.write_waste
     waste += w.narrow_read * groups.narrow_read + w.narrow_write * groups.narrow_write
+    waste += w.split_write * groups.split_write
     spread = w.bulk * groups.bulk + w.repeats * groups.repeats + w.first_repeats * groups.first_repeats
     memory = 1 + waste + w.edge * groups.edge + spread
     blend = sum(term**w.sharpness for term in (memory, traffic, issue, latency)) ** (1 / w.sharpness)
-    stalls = w.lonely * groups.lonely + w.cluster * stages.cluster + w.unused * groups.unused
+    stalls = (
+        (w.lonely + w.lonely_cluster * stages.cluster) * groups.lonely
+        + w.cluster * stages.cluster
+        + w.unused * groups.unused
+    )
     stalls += w.spill * groups.spill + w.code * groups.code + w.crowding * groups.crowding
-    return blend * (1 + stalls + w.waits * groups.waits + w.ragged * groups.ragged)
+    return blend * (1 + stalls + w.waits * groups.waits + w.response * stages.response)
 
 
 def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:
@@ -233,6 +245,7 @@ def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
         / work.nbytes
         * (0.6 + 3.2 / itemsize),
         itemsize > 8,
+        form.way == "both" and work.columns,
     )
 
 
@@ -269,9 +282,12 @@ def describe_groups(
         move.instructions * (n if n <= m else 1) for move, n, m in zip(moves, rounds, most, strict=True)
     )
 
-    def narrowness(side: Side, in_frequency: bool) -> float:
+    def narrowness(side: Side, in_frequency: bool) -> tuple[float, float]:
+        """A sector over the length of a run, and the same where the runs end within sectors."""
         run = side.itemsize * (rows if side.columns else share * in_frequency)
-        return run and _SECTOR / run * (2 - (side.aligned and run % _SECTOR == 0))
+        period = run if side.columns else side.itemsize * config.RADICES[0]
+        split = 1 - gcd(run, period, _SECTOR if side.aligned else side.itemsize) / _SECTOR
+        return run and _SECTOR / run, run and _SECTOR / run * split
 
     return Groups(
         issued / needed,
@@ -281,13 +297,12 @@ def describe_groups(
         (_SECTOR - gcd(nbytes, _SECTOR)) / nbytes * (not work.columns),
         sum(repeats) / len(moves),
         repeats[0],
-        narrowness(work.source, form.way == "back"),
-        narrowness(work.sink, form.way == "there"),
+        narrowness(work.source, form.way == "back")[0],
+        *narrowness(work.sink, form.way == "there"),
         1 / residents,
         max(0, 1 - min(255, REGISTERS // round_up(threads, 4 * WARP)) / registers),
         max(0, code / 1000 - 1.5),
         log2(ceil_div(rounds[0], max(1, most[0] // 2))) * (rounds[0] > most[0]),
-        sum(count % WARP > 0 for count in counts) / len(moves),
         max(0, residents * shared / unit_shared_bytes - 0.7),
         _UNITS_TOGETHER * residents % cluster / (_UNITS_TOGETHER * residents),
     ), residents

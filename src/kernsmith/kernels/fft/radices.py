@@ -44,6 +44,8 @@ def radix_choices(work: Work, largest: int) -> list[Radices]:
             else [()]
             for side, (dimension, radix) in zip(sides, (sequence[0], sequence[-1]), strict=True)
         )
+        if form.real and not others and form.way != "back" and 8 < first < 4 * order[0]:
+            heads = heads[-1:]  # each work-item would read a line of its own
         choices += [head + order + tail for head in heads for tail in (tails if form.way != "both" else [()])]
     return choices
 
