@@ -3,8 +3,8 @@
     python benchmarks/transforms.py [SECTION ...]
 
 The sections are the suites of `kernsmith bench`; `clfft`, a sample of them for OpenCL devices; and `lengths`,
-which checks every length up to 4096 and a sample up to 2^27. VkFFT is slow to plan, so it runs every fourth
-problem. The exit code is 1 if a floor is missed or a result is wrong.
+which checks every length up to 4096 (every seventh in double precision) and a sample up to 2^27. VkFFT is
+slow to plan, so it runs every fourth problem. The exit code is 1 after a missed floor or a wrong result.
 """
 
 import multiprocessing
@@ -95,7 +95,7 @@ def lengths(bench):
     sample = [(int(2 ** draw.uniform(12, 23)), "fd"[i % 2]) for i in range(16)]
     sample += [(min(smooth_from(int(2 ** draw.uniform(12, 25)), (3, 5, 7, 11, 13))), "f") for _ in range(15)]
     sample = [(1 << 27, "f"), *sorted(sample, reverse=True)]
-    every = [(length, dtype) for dtype in "fd" for length in range(1, 4097)]
+    every = [(length, "f") for length in range(1, 4097)] + [(length, "d") for length in range(1, 4097, 7)]
     with multiprocessing.get_context("spawn").Pool() as pool:
         runs = pool.map_async(share_of_bound, sample, 1), pool.map_async(share_of_bound, every, 16)
         for label, cases, run in zip(

@@ -45,6 +45,8 @@ def test_devices_in_each_form(device):
         "ifft 12x50 axis=0 norm=ortho --dtype complex128",
         "fft 64 radices=4x16 --batch 9",
         "rfft 12x30 --batch 8",
+        "rfft 600",
+        "irfft 600 n=500",
         "irfft2 4x6x9 --batch 3",
         "idst 20x7 type=3 norm=ortho --batch 9",
         "dct 67 --dtype complex64 --batch 9",

@@ -68,8 +68,11 @@ class Case:
             for axis in (spec.axes if spec.family == "fft" else [-1] * (spec.family == "gemm"))
         }
         axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis not in fixed))
+        if axis in fixed:
+            yield (), self._judge(())
+            return
         each, most = self.out.size // shape[axis], _CHECKED // (8 if spec.family == "fft" else 1)
-        count = shape[axis] if axis in fixed else max(1, min(shape[axis], most // each // 3))
+        count = max(1, min(shape[axis], most // each // 3))
         last = shape[axis] - count
         for start in {0, last // 2, last} if each <= _CHECKED else {last}:
             key = (*[slice(None)] * axis, slice(start, start + count))

@@ -106,7 +106,7 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
         min(rows, floor_power_of_two(fitting) if work.columns else fitting)
         for rows in _row_choices(work, limits, shape.CLUSTER)
     ):
-        if shape.CLUSTER > 1 and rows * row_bytes < _CLUSTERED_BYTES // 3:
+        if shape.CLUSTER > 1 and rows * row_bytes < _CLUSTERED_BYTES // 2:
             continue
         for threads in _thread_choices(work, moves, rows, shape.CLUSTER, slices, limits):
             config = replace(shape, ROWS=rows, THREADS=threads, SLICES=slices, AHEAD=ahead)

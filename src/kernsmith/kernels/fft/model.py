@@ -127,7 +127,7 @@ class Stages(NamedTuple):
     scatters: float
     remote: float
     cluster: float
-    """The logarithm of its size."""
+    """The logarithm of its size. Squared for real points, whose mirror images lie in other groups' lines."""
     read_waste: float
     write_waste: float
     """The share of sectors that an access covers only in part."""
@@ -237,7 +237,7 @@ def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
         sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
         bool(config.RADER),
         (1 - 1 / config.CLUSTER) * ways * load,
-        log2(config.CLUSTER),
+        log2(config.CLUSTER) ** (1 + form.real),
         _waste(work.source, frequency if form.way == "back" else time),
         0 if config.GATHER else _waste(work.sink, frequency if form.way == "there" else time),
         (sum(move.butterflies * move.instructions for move in moves) + 3 * config.GATHER * form.lengths[0])
