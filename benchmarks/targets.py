@@ -131,6 +131,8 @@ def host(bench):
         for call in ("fft_plan(x, out=y)", "matmul_plan(a, b, out=c)"):
             report(f"{name}, {call}: us", host_microseconds(call, names), 7, 5, less=True)
         report(f"{name}, fft_plan(x): us", host_microseconds("fft_plan(x)", names))
+        for call in ("rfft(a)", "fft2(x)", "dct(a)", "filter(x, y)", "convolve(a, b)", "fft(x, scale=2.0)"):
+            report(f"{name}, ks.fft.{call}: us", host_microseconds(f"ks.fft.{call}", names))
         for call in ("fft.fft(x)", "matmul(a, b)"):
             bounds = (host_microseconds(f"library.{call}", names), 7) if library else ()
             report(f"{name}, ks.{call}: us", host_microseconds(f"ks.{call}", names), *bounds, less=True)
