@@ -98,3 +98,12 @@ def test_bad_convolutions_raise_what_scipy_raises(shape, options, message):
 def test_a_response_must_fit_the_spectrum(own, other):
     with pytest.raises(ValueError, match="does not broadcast"):
         ks.fft.filter(random(own), random(other))
+
+
+@pytest.mark.parametrize("batch", [(1, 11), (2, 1)])
+def test_many_filters_are_done_a_few_at_a_time(monkeypatch, batch):
+    monkeypatch.setattr("kernsmith.kernels.fft.passes.MOST_SCRATCH", 2000)
+    a, b = random((*batch, 90)), random((2, 11, 40), seed=1)
+    plan = ks.plan(ks.fft.convolve, a, b, axes=2)
+    assert plan.scratch_bytes <= 2000
+    assert_convolution(plan(a, b), a, b, axes=2)

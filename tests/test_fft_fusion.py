@@ -69,6 +69,7 @@ def test_the_order_is_load_pad_transform_scale_store(any_limits, name, config):
     )
     exact = on_host(store, -3 * getattr(scipy.fft, name)(on_host(load, x, w, 0.5), **options))
     assert_close(plan(x), exact, 60, 3)
+    assert any_limits.limits.fp64 or all("double" not in s.source(any_limits.limits).text for s in plan.steps)
 
 
 @pytest.mark.parametrize("config", [None, {"INNER": 1}])
@@ -94,6 +95,8 @@ REAL = [
     lambda v, i: m.where((v > 0) & ~(i[0] == 3) | (i[0] >= 30), v**-2, m.maximum(i[0], 4)) + (v <= 0) * 2,
     lambda v, i: np.float32(2) * np.exp(-v) + np.where(m.isnan(v) ^ m.isfinite(v), np.square(v), 0) + v**0,
     lambda v, i: m.exp(2j * m.pi * i[0] / 64) * v,
+    lambda v, i: m.where(~((i[0] > 0) * (i[0] < 9)), v, 2) + ((v > 0) + (v > -2)) + ~m.minimum(v > 0, True),
+    lambda v, i: (i[0] << 3) - (-99 >> i[0] % 7) + sum(divmod(i[0], -4)) + m.clip(v, None, 1) + v // np.inf,
     lambda v, i: 7,
 ]
 COMPLEX = [
@@ -214,3 +217,38 @@ def test_planes_of_an_output_may_not_overlap(put):
     plane = put(random((2, 8)))
     with pytest.raises(ValueError, match="overlaps"):
         ks.fft.fft(random((2, 8)), out=Planar(plane, plane[::-1]))
+
+
+def test_a_phase_stays_exact_at_any_length(device):
+    if not device.limits.fp64:
+        pytest.skip("needs float64")
+    x, times = random(1 << 18, "complex64"), 1e9 + np.arange(1 << 18) / 10
+
+    def mix(v, i, times, rate):
+        return v * m.exp(2j * m.pi * 0.1234 * i[0] + 1j * rate * (times[i[0]] - 1e9))
+
+    result = ks.fft.fft(x, load=(mix, times, 0.7))
+    assert_close(result, np.fft.fft(on_host(mix, x, times, 0.7)), len(x), 2)
+
+
+def test_a_plan_reads_a_0_d_array_anew():
+    x, gain = random((9, 8)), np.array(2.0)
+    plan, exact = ks.plan(ks.fft.fft, x, scale=gain), np.fft.fft(x.astype(float))
+    for gain[()] in (2, 3):
+        assert_close(plan(x), exact * gain, 8, 2)
+
+
+def test_a_name_that_two_numbers_share_is_refused():
+    plan = ks.plan(ks.fft.fft, WINDOW, scale=2.0, load=(lambda v, i, scale: v * scale, 3.0))
+    with pytest.raises(TypeError, match="several numbers named scale"):
+        plan(WINDOW, scale=5.0)
+
+
+@pytest.mark.parametrize("name", ["fftshift", "ifftshift"])
+def test_planes_are_shifted(name):
+    x, shift = random((5, 6), "complex64"), getattr(ks.fft, name)
+    planes, exact = Planar(ks.asarray(x.real), ks.asarray(x.imag)), getattr(np.fft, name)(x)
+    np.testing.assert_array_equal(shift(planes).numpy(), exact, strict=True)
+    for source in (planes, x):
+        assert shift(source, out=planes) is planes
+        np.testing.assert_array_equal(planes.real.numpy() + 1j * planes.imag.numpy(), exact)

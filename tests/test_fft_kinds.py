@@ -225,3 +225,13 @@ def test_gathered_results_in_packed_rows(any_limits, name, radices, rows, thread
     plan = ks.plan(getattr(ks.fft, name), x, n=n, config=config)
     assert "tile" in plan.steps[0].source(any_limits.limits).text
     assert_like_scipy(name, plan(x), x, n=n)
+
+
+def test_long_rows_need_little_scratch_beside_the_spectrum():
+    spectrum = ks.empty((64, 2**18 + 1), "complex64")
+    assert ks.plan(ks.fft.irfft2, spectrum).scratch_bytes <= 1.1 * spectrum.nbytes
+
+
+def test_half_a_spectrum_of_one_column():
+    x = random((64, 1), "complex64")
+    assert_like_scipy("irfft2", ks.fft.irfft2(x), x)

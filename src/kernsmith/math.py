@@ -23,4 +23,5 @@ isnan, isfinite, where = (partial(_apply, name) for name in ("isnan", "isfinite"
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    return minimum(maximum(x, low), high)
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)

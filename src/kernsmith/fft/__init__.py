@@ -2,8 +2,9 @@
 
 from .backend import __ua_domain__, __ua_function__
 from .filters import convolve, filter
-from .helpers import fftfreq, fftshift, ifftshift, next_fast_len, prev_fast_len, rfftfreq
+from .helpers import fftfreq, next_fast_len, prev_fast_len, rfftfreq
 from .operands import Planar
+from .shifts import fftshift, ifftshift
 from .transforms import (
     dct,
     dctn,

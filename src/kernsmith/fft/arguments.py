@@ -69,7 +69,7 @@ def lengths_and_axes(
         )
     if lengths is None:
         lengths = [shape[axis] for axis in axes]
-        lengths[-1:] = [2 * (n - 1) if halved else n for n in lengths[-1:]]
+        lengths[-1:] = [max(2 * (n - 1), int(n == 1 and not single)) if halved else n for n in lengths[-1:]]
     if min(lengths, default=1) < 1:
         start, found = "Invalid" if halved and s is None else "invalid", lengths[0] if single else lengths
         raise ValueError(f"{start} number of data points ({found}) specified")

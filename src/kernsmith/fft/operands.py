@@ -7,6 +7,8 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..arrays import Host, kind_of
 from ..core.dtypes import FLOATS, DType, as_dtype
 from ..kernels.tracing import Program, as_number, parameter_names, trace
@@ -106,13 +108,21 @@ class Request:
                     "this plan takes a Planar exactly where it was made with one, and needs a planar `out`"
                 )
             if not closed:
-                closed.append(all(each.is_closed for each in (self.load, self.store) if each))
+                closed.append(self._is_closed)
             if closed[0] and not changes:
                 return operation, options, _flat(arrays[:count], arrays[count:] or extras, out), scalars  # type: ignore[return-value]
             return self._changed(iter(arrays[count:] or extras), changes).call(arrays[:count], out)
 
         recall.again = again
         return operation, options, _flat(inputs, extras, out), recall
+
+    @property
+    def _is_closed(self) -> bool:
+        """Whether its numbers cannot change, as those in 0-d NumPy arrays can."""
+        callbacks = [each for each in (self.load, self.store) if each]
+        given = [self.scale, *(argument for each in callbacks for argument in each.arguments)]
+        changeable = any(isinstance(each, np.ndarray) and not each.ndim for each in given)
+        return not changeable and all(each.is_closed for each in callbacks)
 
     def _scaled(self) -> Callback | None:
         """The scale and then the store."""
@@ -132,6 +142,8 @@ class Request:
         def renewed(name: str, old: Any) -> Any:
             if as_number(old) is None:
                 return next(arrays)
+            if name in changes and name not in unused:
+                raise TypeError(f"this plan was made with several numbers named {name}")
             unused.discard(name)
             if as_number(new := changes.get(name, old)) is None:
                 raise TypeError(f"{name} must be a number, not {type(new).__name__}")

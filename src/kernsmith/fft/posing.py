@@ -140,7 +140,7 @@ class Transform(Posing):
         if not self._axes:
             return Copy.of(self.inputs[0][0], self.outputs[0])
         if self._is_cosine and self.has_complex_points:
-            pairs = zip(*map(_apart, (self.inputs[0], _checked("out", self.outputs))), strict=True)
+            pairs = zip(*map(apart, (self.inputs[0], _checked("out", self.outputs))), strict=True)
             return Chain(
                 tuple(self._between(Stored.of(source), Stored.of(target)) for source, target in pairs)
             )
@@ -171,7 +171,7 @@ def _checked(name: str, planes: tuple[Layout, ...]) -> tuple[Layout, ...]:
     return planes
 
 
-def _apart(planes: tuple[Layout, ...]) -> tuple[Layout, ...]:
+def apart(planes: tuple[Layout, ...]) -> tuple[Layout, ...]:
     """The real and the imaginary parts."""
     if len(planes) > 1:
         return planes

@@ -1,7 +1,7 @@
 """What a traced program's operations mean on the device.
 
 A value is a truth ("b"), a 64-bit integer ("i"), a real number ("f") or a complex one ("c"), and each of
-those widens to the next. Real and complex arithmetic has the precision of the kernel that it is fused into.
+those widens to the next.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,16 @@ _COMPARISONS = {
 }
 _BITWISE = {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 _LOGICAL = {"logical_and": "{} && {}", "logical_or": "{} || {}", "logical_not": "!{}"}
+_OF_TRUTHS = {
+    "add": "logical_or",
+    "maximum": "logical_or",
+    "multiply": "logical_and",
+    "minimum": "logical_and",
+}
+_SHIFTS = {  # C leaves a long or negative shift undefined
+    "left_shift": "{1} < 0 || {1} > 63 ? 0 : {0} << {1}",
+    "right_shift": "{0} >> ({1} < 0 || {1} > 63 ? 63 : {1})",
+}
 _REAL_ONLY = ("log2", "log10", "tan", "tanh", "sinh", "cosh", "arctan2", "hypot", "floor", "ceil", "rint")
 _ORDERED = (
     "less",
@@ -58,14 +68,14 @@ def kinds_of(name: str, operands: Sequence[str], exponent: int | None = None) ->
     widest = max(operands[name == "where" :], key=KINDS.index)
     if widest == "c" and name in (*_REAL_ONLY, *_ORDERED):
         raise TypeError(f"in a callback, {name} takes no complex numbers")
-    if name in (*_BITWISE, "invert"):
+    if name in (*_BITWISE, *_SHIFTS, "invert"):
         if widest in "fc":
             raise TypeError(f"in a callback, {name} takes truths or integers")
-        return widest, widest
-    if name in _LOGICAL:
+        return ("i", "i") if name in _SHIFTS else (widest, widest)
+    if name in _LOGICAL or (widest == "b" and name in _OF_TRUTHS):
         return "b", "b"
     inexact = name in _INEXACT or (name == "power" and (exponent is None or exponent < 0))
-    least = "f" if inexact else "b" if name in ("where", "positive") else "i"
+    least = "f" if inexact else "b" if name in ("where", "positive", "absolute", "real") else "i"
     widest = max(widest, least, key=KINDS.index)
     if name in (*_COMPARISONS, "isnan", "isfinite"):
         return widest, "b"
@@ -109,7 +119,7 @@ class Arithmetic:
                 )
             )
         x, *others = (self.widened(each, kind) for each in operands)
-        match name:
+        match name := _OF_TRUTHS.get(name, name) if kind == "b" else name:
             case "positive":
                 return x
             case "negative":
@@ -150,6 +160,7 @@ class Arithmetic:
         if name == "angle":
             return self._of("atan2({}, {})", self.constant(0), x[0])
         template = {
+            **_SHIFTS,
             "conjugate": "{}",
             "real": "{}",
             "imag": "0",
@@ -170,13 +181,18 @@ class Arithmetic:
         rest = self._of(
             "fmod({}, {})" if kind == "f" else "{1} == 0 || {1} == -1 ? 0 : {0} % {1}", top, bottom
         )
-        rest = self._of("{0} != 0 && ({0} < 0) != ({1} < 0) ? {0} + {1} : {0}", rest, bottom)
         whole = (
             "{1} == 0 ? {0} / {1} : rint(({0} - {2}) / {1})"
             if kind == "f"
             else "{1} == 0 ? 0 : {1} == -1 ? -{0} : ({0} - {2}) / {1}"
         )
-        return self._of(whole, top, bottom, rest), rest
+        past = Condition(
+            define(f"{rest} != 0 && ({rest} < 0) != ({bottom} < 0) && {bottom} != 0", TRUTH).code
+        )
+        quotient = self._of(whole, top, bottom, rest)
+        return select(past, self._of("{} - 1", quotient), quotient), select(
+            past, self._of("{} + {}", rest, bottom), rest
+        )
 
     def _complex(self, name: str, z: Any, w: Any = None) -> Any:
         of, x, y = self._of, z.real, z.imag

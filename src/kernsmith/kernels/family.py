@@ -92,20 +92,20 @@ class Arena:
     """Cuts a call's one scratch allocation into arrays."""
 
     def __init__(self) -> None:
-        self.nbytes = self._taken = 0
+        self.nbytes = self.taken = 0
 
     def take(self, dtype: DType, shape: Sequence[int]) -> Layout:
-        layout = Layout.contiguous(dtype, shape, SCRATCH, round_up(self._taken, 256))
-        self._taken = layout.offset + layout.nbytes
-        self.nbytes = max(self.nbytes, self._taken)
+        layout = Layout.contiguous(dtype, shape, SCRATCH, round_up(self.taken, 256))
+        self.taken = layout.offset + layout.nbytes
+        self.nbytes = max(self.nbytes, self.taken)
         return layout
 
     @contextmanager
     def lending(self) -> Iterator[None]:
         """What is taken in the block is free again for the steps that come after it."""
-        taken = self._taken
+        before = self.taken
         yield
-        self._taken = taken
+        self.taken = before
 
 
 class Problem(ABC, Generic[C]):

@@ -13,7 +13,7 @@ _NAMES = """
     add subtract multiply divide floor_divide remainder power negative positive absolute square reciprocal
     sign conjugate real imag angle sqrt exp log log2 log10 sin cos tan tanh sinh cosh arctan2 hypot
     floor ceil rint minimum maximum less less_equal greater greater_equal equal not_equal isnan isfinite where
-    logical_and logical_or logical_not bitwise_and bitwise_or bitwise_xor invert
+    logical_and logical_or logical_not bitwise_and bitwise_or bitwise_xor invert left_shift right_shift
 """
 OPERATIONS = frozenset(_NAMES.split())
 
@@ -59,7 +59,12 @@ class Tape:
                 f"a callback works on numbers, not on a {type(operand).__name__}; "
                 "pass an array beside it, as in load=(function, array), and index it there"
             )
-        return self.add("integer", (), number) if isinstance(number, int) else self.scalar(number)
+        traced = self.add("integer", (), number) if isinstance(number, int) else self.scalar(number)
+        return self.typed(traced, operand)
+
+    def typed(self, traced: "Traced", given: Any) -> "Traced":
+        """A truth travels as an integer."""
+        return self.add("not_equal", (traced, 0)) if np.asarray(given).dtype.kind == "b" else traced
 
     def scalar(self, number: complex) -> "Traced":
         """Its details are its position among the call's scalars, and 0, 1 or 2 for whole, real or complex."""
@@ -91,6 +96,8 @@ class Traced:
     __and__ = __rand__ = _operator("bitwise_and")
     __or__ = __ror__ = _operator("bitwise_or")
     __xor__ = __rxor__ = _operator("bitwise_xor")
+    __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
+    __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
@@ -98,6 +105,9 @@ class Traced:
     __invert__ = _operator("invert")
     conj = conjugate = _operator("conjugate")
     real, imag = property(_operator("real")), property(_operator("imag"))
+
+    def __divmod__(self, other: Any) -> tuple["Traced", "Traced"]:
+        return self // other, self % other
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.__name__ not in OPERATIONS:
@@ -199,7 +209,7 @@ def trace(
     value, index = tape.add("value"), tuple(tape.add("index", (), axis - ndim) for axis in range(ndim))
     numbers = map(as_number, arguments)
     traced = [
-        TracedArray(tape, each, ndim_of(each)) if number is None else tape.scalar(number)
+        TracedArray(tape, each, ndim_of(each)) if number is None else tape.typed(tape.scalar(number), each)
         for each, number in zip(arguments, numbers, strict=True)
     ]
     result = function(value, index, *traced)

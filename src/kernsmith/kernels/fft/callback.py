@@ -9,7 +9,7 @@ import numpy as np
 
 from ...codegen import Complex, Condition, Index, Int, Number, Scalar, Value, both, cast, select
 from ...codegen.values import define, from_parts, parts
-from ...core.dtypes import DType, is_complex, real_part
+from ...core.dtypes import DType, complex128, float32, float64, is_complex, promote, real_part
 from ...core.layout import Layout
 from ..elementwise import INTEGER, Arithmetic, kinds_of
 from ..tracing import Node, Program
@@ -21,6 +21,8 @@ class Called(Wrapper):
     program: Program
     kinds: tuple[tuple[str, str], ...]
     """For each node, that of its operands and its own."""
+    doubles: tuple[bool, ...]
+    """For each node, whether it is computed in double precision where the device has that."""
     arrays: tuple[Port, ...]
     shapes: tuple[tuple[Index, ...], ...]
     scalars: tuple[tuple[int, Scalar], ...]
@@ -28,17 +30,18 @@ class Called(Wrapper):
     @staticmethod
     def of(inner: Port, program: Program, kind: str, arrays: Sequence[Layout], dtype: DType) -> "Called":
         """`kind` is that of the values that the function is given."""
-        scalars = [
-            (
-                position + i,
-                Scalar(f"scalar{position + i}", real_part(dtype) if size else INTEGER, position + i, "real"),
-            )
-            for position, size in (node.detail for node in program.nodes if node.name == "scalar")
-            for i in range(max(1, size))
-        ]
+        kinds, scalars = kinds_in(program, kind, arrays), []
+        doubles = _doubles(program, arrays)
+        for node, double in zip(program.nodes, doubles, strict=True):
+            if node.name == "scalar":
+                first, size = node.detail
+                held = INTEGER if not size else float64 if double else real_part(dtype)
+                scalars += [
+                    (i, Scalar(f"scalar{i}", held, i, "real")) for i in range(first, first + max(1, size))
+                ]
         ports = tuple(Stored.of(each, constant=True) for each in arrays)
         shapes = tuple(tuple(map(Late, each.shape)) for each in arrays)
-        return Called(inner, program, kinds_in(program, kind, arrays), ports, shapes, tuple(scalars))
+        return Called(inner, program, kinds, doubles, ports, shapes, tuple(scalars))
 
     @property
     def own_reach(self) -> int:
@@ -55,9 +58,15 @@ class Called(Wrapper):
         self.inner.write(run, [self._result(*pair) for pair in zip(run, numbers, strict=True)])
 
     def _result(self, one: Run, number: Number) -> Number:
-        arithmetic, values, nodes = Arithmetic(real_part(one.dtype)), list[Any](), self.program.nodes
-        for node, (wide, kind) in zip(nodes, self.kinds, strict=True):
-            operands = [values[each] for each in node.operands]
+        own, values, nodes = real_part(one.dtype), list[Any](), self.program.nodes
+        for node, (wide, kind), double in zip(nodes, self.kinds, self.doubles, strict=True):
+            arithmetic = Arithmetic(float64 if double and one.k.limits.fp64 else own)
+            operands: list[Any] = [
+                _rounded(values[each], arithmetic.real)
+                if self.kinds[each][1] in "fc" and wide in "fc"
+                else values[each]
+                for each in node.operands
+            ]
             exponent = _exponent(node, nodes)
             if node.name == "value":
                 given = parts(Complex.of(number))[: 1 + (kind == "c")]
@@ -73,19 +82,14 @@ class Called(Wrapper):
             elif exponent == 2 and nodes[node.operands[0]].name == "absolute":  # no square root
                 base = parts(values[nodes[node.operands[0]].operands[0]])
                 value = sum(arithmetic.apply("square", [part], wide) for part in base)
-            elif (
-                node.name == "power"
-                and nodes[node.operands[0]] == Node("integer", (), (-1,))
-                and self.kinds[node.operands[1]][1] == "i"
-            ):
+            elif _alternates(node, nodes) and self.kinds[node.operands[1]][1] == "i":
                 value = define(
                     f"1 - 2 * (int)({operands[1]} & 1)", arithmetic.real if kind == "f" else INTEGER
                 )
             else:
                 value = arithmetic.apply(node.name, operands, wide, exponent)
             values.append(value)
-        result: Number = values[-1] if isinstance(values[-1], Complex) else cast(values[-1], arithmetic.real)
-        return result
+        return _rounded(values[-1], own)
 
     def _whole(self, one: Run, node: Node) -> Index:
         if node.name == "index":
@@ -109,7 +113,7 @@ class Called(Wrapper):
         nan = arithmetic.constant(np.nan)
         return select(
             inside,
-            cast(stored, one.dtype if kind == "c" else arithmetic.real),
+            _rounded(stored, arithmetic.real),
             Complex(nan, nan) if kind == "c" else nan,
         )
 
@@ -123,6 +127,8 @@ def kinds_in(program: Program, value: str, arrays: Sequence[Layout]) -> tuple[tu
             if set(operands) - {"i"}:
                 raise IndexError("in a callback, an array's indices must be integers")
             dtype = arrays[node.detail[0]].dtype
+            if dtype == np.uint64:
+                raise TypeError("a callback's integers are signed; pass a uint64 array as int64 or float64")
             kind = "c" if is_complex(dtype) else {"b": "b", "i": "i", "u": "i"}.get(dtype.kind, "f")
             kinds.append(("i", kind))
         elif operands:
@@ -131,6 +137,38 @@ def kinds_in(program: Program, value: str, arrays: Sequence[Layout]) -> tuple[tu
             kind = value if node.name == "value" else "ifc"[node.detail[1]] if node.name == "scalar" else "i"
             kinds.append((kind, kind))
     return tuple(kinds)
+
+
+def _doubles(program: Program, arrays: Sequence[Layout]) -> tuple[bool, ...]:
+    """NumPy's promotion: Python's numbers give way to the points' precision, unlike indices and doubles."""
+    python, own, double = range(3)
+    ranks: list[int] = []
+    for node in program.nodes:
+        if node.name == "element":
+            dtype = arrays[node.detail[0]].dtype
+            ranks.append(double if promote(float32, dtype) in (float64, complex128) else own)
+        elif _alternates(node, program.nodes):
+            ranks.append(python)
+        elif node.name in ("value", "index"):
+            ranks.append(own if node.name == "value" else double)
+        else:
+            ranks.append(max((ranks[each] for each in node.operands[node.name == "where" :]), default=python))
+    doubles = [
+        rank != own and (bool(node.operands) or node.name == "element")
+        for rank, node in zip(ranks, program.nodes, strict=True)
+    ]
+    doubles[-1] = False
+    needed = {
+        each for node, wide in zip(program.nodes, doubles, strict=True) if wide for each in node.operands
+    }
+    return tuple(
+        wide or (i in needed and node.name == "scalar")
+        for i, (node, wide) in enumerate(zip(program.nodes, doubles, strict=True))
+    )
+
+
+def _rounded(number: Number, real: DType) -> Number:
+    return from_parts([cast(part, real) for part in parts(number)])  # type: ignore[misc]
 
 
 def check_indices(program: Program, shape: Sequence[int], arrays: Sequence[Layout], name: str) -> None:
@@ -161,6 +199,11 @@ def check_indices(program: Program, shape: Sequence[int], arrays: Sequence[Layou
 def _ends(line: Any, shape: Sequence[int]) -> list[int]:
     spans = line[:-1] * (np.array(shape, object) - 1)
     return [line[-1] + sum(spans[spans > 0]), line[-1] + sum(spans[spans < 0])]
+
+
+def _alternates(node: Node, nodes: Sequence[Node]) -> bool:
+    """Whether it is a power of -1."""
+    return node.name == "power" and nodes[node.operands[0]] == Node("integer", (), (-1,))
 
 
 def _exponent(node: Node, nodes: Sequence[Node]) -> int | None:

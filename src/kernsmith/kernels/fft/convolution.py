@@ -1,7 +1,7 @@
 """Linear convolution as a filter: of the whole padded signal, or of its blocks by overlap-save."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nsmallest
 from itertools import product
 from math import log2, prod
@@ -12,6 +12,7 @@ from ...core.integers import ceil_div, smooth_from
 from ...core.limits import Limits
 from ..composite import Composite
 from ..family import Arena, Config, Problem, Settings
+from . import passes
 from .ports import Axis, Bounded, Late, Port, Stored, padded
 from .problem import Fft
 from .radices import effort
@@ -75,6 +76,11 @@ class Convolution(Composite[ConvolutionConfig]):
         batch, own_batch = (port.planes[0].shape[:-ndim] for port in (self.sink, self.taps))
         first, kind = len(batch), "real" if self.real else "complex"
         half = (*block[:-1], block[-1] // 2 + 1 if self.real else block[-1])
+        if prod((*own_batch, *half)) * self.dtype.itemsize > passes.MOST_SCRATCH and prod(own_batch) > 1:
+            for part in self._halves():
+                with arena.lending():
+                    yield from part.lower(config, limits, arena)
+            return
         spectrum = arena.take(self.dtype, (*own_batch, *half))
         transform = Fft(
             padded(self.taps, taps, block),
@@ -115,6 +121,19 @@ class Convolution(Composite[ConvolutionConfig]):
             ),
         )
         yield filtering.over(shape, range(len(shape) - ndim, len(shape)))
+
+    def _halves(self) -> Iterator["Convolution"]:
+        """Along the first axis on which the taps differ."""
+        axis, count = next(each for each in enumerate(self.taps.planes[0].shape) if each[1] > 1)
+
+        def part(port: Stored, start: int, size: int) -> Stored:
+            shape = port.planes[0].shape
+            axes = [Axis(i, size if i == axis else None) for i in range(len(shape))]
+            return port if shape[axis] == 1 else port.reindexed(axes, [0] * axis + [start])
+
+        for cut in ((0, count // 2), (count // 2, count - count // 2)):
+            signal, taps, sink = (part(port, *cut) for port in (self.signal, self.taps, self.sink))
+            yield replace(self, signal=signal, taps=taps, sink=sink)
 
     @property
     def _wholes(self) -> list[int]:

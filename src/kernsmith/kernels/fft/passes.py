@@ -18,13 +18,17 @@ if TYPE_CHECKING:
 
 MOST_SCRATCH = 256 << 20
 """Bytes, beyond which a batch is done a chunk at a time."""
+_FAIR_CHUNK = 8 << 20
+"""Bytes that keep a GPU busy."""
 
 
 def in_chunks(problem: "Fft", config: FftConfig, arena: Arena) -> Iterator["Fft"]:
     """The parts of each chunk, which all share one scratch array."""
     parts(problem, config, trial := Arena())
     count, *others = problem.batch
-    size = max(1, count * MOST_SCRATCH // max(1, trial.nbytes))
+    beside_a_spectrum = problem.kind == "hermitian" and arena.taken
+    room = min(MOST_SCRATCH, max(_FAIR_CHUNK, arena.taken // 16)) if beside_a_spectrum else MOST_SCRATCH
+    size = max(1, count * room // max(1, trial.nbytes))
     if size >= count:
         with arena.lending():
             yield from parts(problem, config, arena)

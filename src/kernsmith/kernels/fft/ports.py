@@ -12,10 +12,11 @@ from itertools import count
 from math import prod
 from typing import Any, NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Size, Table, Truth, both, cast
+from ...codegen import Complex, Index, Kernel, Number, Scalar, Size, Table, Truth, both, cast
 from ...codegen.values import from_parts, parts
-from ...core.dtypes import DType, at_precision
+from ...core.dtypes import DType, at_precision, float32, float64
 from ...core.layout import Layout
+from ...core.limits import Limits
 from ..views import View
 
 EVERY_AXIS = 99
@@ -266,7 +267,9 @@ def padded(port: Port, filled: Sequence[int], shape: Sequence[int]) -> Port:
     return Bounded(port, tuple(highs)) if highs else port
 
 
-def on_device(port: Port, name: str, baked: Collection[int] = (), streaming: bool = False) -> Port:
+def on_device(
+    port: Port, name: str, limits: Limits, baked: Collection[int] = (), streaming: bool = False
+) -> Port:
     """Strides that have a value in `baked` become constants."""
     names = (f"{name}{number or ''}" for number in count())
 
@@ -279,6 +282,8 @@ def on_device(port: Port, name: str, baked: Collection[int] = (), streaming: boo
             return Viewed(tuple(view(plane, part.constant) for plane in part.planes))
         if isinstance(part, Late):
             return Size(next(names), int(part))
+        if isinstance(part, Scalar) and part.dtype == float64 and not limits.fp64:
+            return Scalar(part.code, float32, part.position, part.part)
         if isinstance(part, Table):
             return replace(part, name=next(names))
         if isinstance(part, Port):

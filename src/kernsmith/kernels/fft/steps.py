@@ -39,7 +39,9 @@ def step_for(problem: "Fft", config: FftConfig, limits: Limits) -> Step:
     packed = View.of("packed", rows, baked=rows.strides) if rows and ahead else None
 
     def bound(port: Port, name: str, shape: tuple[int, ...], streaming: bool = False) -> Port:
-        return on_device(port, name, [prod(shape[axis:]) for axis in range(len(shape) + 1)], streaming)
+        return on_device(
+            port, name, limits, [prod(shape[axis:]) for axis in range(len(shape) + 1)], streaming
+        )
 
     time, frequency = (work.sink, work.source) if form.way == "back" else (work.source, work.sink)
     columns = time.columns, (time if response else frequency).columns
