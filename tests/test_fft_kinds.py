@@ -235,3 +235,31 @@ def test_long_rows_need_little_scratch_beside_the_spectrum():
 def test_half_a_spectrum_of_one_column():
     x = random((64, 1), "complex64")
     assert_like_scipy("irfft2", ks.fft.irfft2(x), x)
+
+
+@pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "ihfftn"])
+@pytest.mark.parametrize(
+    ("s", "inner", "split"), [((12, 9), 1, (3, 4)), ((6, 10, 8), 1, (5, 2)), ((15, 4, 7), 2, (3, 5))]
+)
+def test_two_passes_share_a_dimension(any_limits, name, s, inner, split):
+    x = random((3, 7, 11, 8))
+    options = {"s": s, "axes": range(4 - len(s), 4), "norm": "ortho"}
+    weigh, config = (lambda v, i: v * (1 + i[-2] % 2)), {"INNER": inner, "SPLIT": split}
+    plan = ks.plan(getattr(ks.fft, name), x, **options, load=weigh, store=weigh, config=config)
+    assert (len(plan.steps), plan.scratch_bytes) == (2, 0)
+    result = plan(x)
+    result = result / (1 + np.arange(s[-2], dtype="f")[:, None] % 2)
+    assert_like_scipy(name, result, weigh(x, np.indices(x.shape)), **options)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_cube_takes_two_passes_on_a_small_device(device, in_place):
+    x = random((48, 96, 96), "complex64")
+    with ks.device(
+        device.restricted(max_threads=256, shared_bytes=16384, simd_bytes=0, architecture="generic")
+    ):
+        array = ks.asarray(x)
+        out = array if in_place else ks.empty(x.shape, x.dtype)
+        plan = ks.plan(ks.fft.fftn, array, out=out)
+        assert (len(plan.steps), plan.scratch_bytes) == (2, in_place * x.nbytes)
+        assert_like_scipy("fftn", plan(array, out=out).numpy(), x)

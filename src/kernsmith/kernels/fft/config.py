@@ -99,7 +99,8 @@ class FftConfig(Config):
     SPLIT: tuple[int, ...] = ()
     """If given, the transform is one pass over memory for each of these factors, and the rest is unused."""
     INNER: int = 0
-    """If given, so many of the last dimensions are one problem and the others another. The rest is unused."""
+    """If given, so many of the last dimensions are one problem and the others another. The rest is unused,
+    but for a SPLIT of the dimension before them, whose first factor then joins them."""
 
     def unrolled(self, radix: int, dtype: DType, on_cpu: bool = False) -> int:
         """The most butterflies that a work-item does at once."""

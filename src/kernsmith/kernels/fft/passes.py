@@ -48,11 +48,11 @@ def in_chunks(problem: "Fft", config: FftConfig, arena: Arena) -> Iterator["Fft"
 
 
 def parts(problem: "Fft", config: FftConfig, arena: Arena) -> list["Fft"]:
-    return (
-        _by_factors(problem, config.SPLIT, arena)
-        if config.SPLIT
-        else _by_dimensions(problem, config.INNER, arena)
-    )
+    if not config.SPLIT:
+        return _by_dimensions(problem, config.INNER, arena)
+    if config.INNER:
+        return _sharing_a_dimension(problem, config.INNER, config.SPLIT, arena)
+    return _by_factors(problem, config.SPLIT, arena)
 
 
 def _by_dimensions(problem: "Fft", inner: int, arena: Arena) -> list["Fft"]:
@@ -94,6 +94,37 @@ def _by_dimensions(problem: "Fft", inner: int, arena: Arena) -> list["Fft"]:
         *[problem.over((*batch, *middle), outer_axes, **rest, sink=place, scale=1.0) for _ in range(cut > 0)],
         back,
     ]
+
+
+def _sharing_a_dimension(problem: "Fft", inner: int, factors: Sequence[int], arena: Arena) -> list["Fft"]:
+    """Of the dimension before the inner ones, one factor goes with them and the other with the rest."""
+    (early, late), whole = factors, (*problem.batch, *problem.lengths)
+    middle, shared = (*problem.batch, *problem.sink_shape), len(whole) - inner - 1
+    place = _place(problem, problem.sink_shape, problem.dtype, arena, not problem.aliased)
+    before, after = [*map(Axis, range(shared))], [*map(Axis, range(shared + 1, len(whole)))]
+    frequency, other = Axis(shared, early), Axis(shared, late, early)
+    there = problem.over(
+        (*whole[:shared], late, early, *whole[shared + 1 :]),
+        range(shared + 1, len(whole) + 1),
+        source=problem.source.reindexed([*before, Axis(shared, late), Axis(shared, early, late), *after]),
+        sink=place.reindexed([*before, other, frequency, *after]),
+        scale=1.0,
+        filled=(),
+        aliased=False,
+    )
+    axes = [*before, *after, frequency, other]
+    rest = problem.over(
+        (*middle[:shared], *middle[shared + 1 :], early, late),
+        [*range(len(problem.batch), shared), len(whole)],
+        source=Rotated(
+            place.reindexed(axes), *root_tables(early * late, problem.dtype, problem.inverse), (1,)
+        ),
+        sink=problem.sink.reindexed(axes),
+        kind="complex",
+        filled=(),
+        aliased=True,
+    )
+    return [there, rest]
 
 
 def _by_factors(problem: "Fft", factors: Sequence[int], arena: Arena) -> list["Fft"]:

@@ -80,6 +80,8 @@ class Rotated(Wrapper):
         j: Index = run.k.let(sum(i * weight for i, weight in zip(indices, self.weights, strict=True)), "j")
         first = run.picks[0]
         factors = [self._power(j * (run.start[-1] + first * run.step[-1]))]
+        if isinstance(run.step[-1], int) and not run.step[-1]:
+            factors *= len(run.picks)
         while len(factors) < len(run.picks):  # only the doublings come from the tables
             power = self._power(j * (len(factors) * run.step[-1]))
             factors += [factor * power for factor in factors[: len(run.picks) - len(factors)]]

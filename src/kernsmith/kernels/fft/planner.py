@@ -8,7 +8,7 @@ from itertools import permutations
 from math import prod
 from typing import TYPE_CHECKING
 
-from ...core.integers import prime_factors, smooth_from
+from ...core.integers import divisors, prime_factors, smooth_from
 from ...core.limits import Limits
 from ..family import Arena
 from . import chirp, passes
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _TWO_PASSES = 2.1
 """About the least that they take."""
 _SHORT = 4096
-"""Points that get one kernel wherever they fit."""
+"""Points that get one kernel wherever they fit, unless a GPU has room for too few columns of them."""
 
 
 @lru_cache(maxsize=64)
@@ -37,9 +37,12 @@ def best(problem: "Fft", limits: Limits) -> Rated:
     for length in paddings(problem, 3):
         if found := for_kernel(problem.as_filter(length).work, limits):
             options.append(Rated(found.duration, replace(found.config, PADDED=length)))
-    is_short = prod(problem.lengths) <= _SHORT and not (problem.work.columns and limits.cluster > 1)
+    is_short = prod(problem.lengths) <= _SHORT and not (problem.work.columns and not limits.is_cpu)
     if not options or (min(options, key=_duration).duration > _TWO_PASSES and not is_short):
         options += [_in_passes(problem, config, limits) for config in divisions(problem, limits, 3)]
+    if options and (least := min(options, key=_duration).duration) > 1.25 * _TWO_PASSES and not is_short:
+        shared = (_in_passes(problem, config, limits) for config in sharings(problem, limits))
+        options += [each for each in shared if each.duration < 0.9 * least]  # in place, they cost scratch
     if not options or (min(options, key=_duration).duration > 2.5 * _TWO_PASSES and not is_short):
         for length in paddings(problem, 1):
             found = best(problem.as_filter(length), limits)
@@ -66,6 +69,19 @@ def divisions(problem: "Fft", limits: Limits, count: int) -> list[FftConfig]:
         return [FftConfig(INNER=inner) for inner in range(1, min(ndim, MOST_DIMENSIONS + 1))]
     unfused = [FftConfig(INNER=1)] * (problem.response is not None and largest_prime(length) > LARGEST_RADIX)
     return unfused or [FftConfig(SPLIT=split) for split in _splits(problem, limits, count)]
+
+
+def sharings(problem: "Fft", limits: Limits) -> list[FftConfig]:
+    """Values of INNER and SPLIT together, which fill the chip in the first pass to spare the second."""
+    lengths, found = problem.lengths, list[FftConfig]()
+    if not problem.may_share or problem.aliased or len(lengths) > MOST_DIMENSIONS:
+        return found
+    for inner in range(1, len(lengths)):
+        length, nbytes = lengths[-inner - 1], prod(problem.sink_shape[-inner:]) * problem.dtype.itemsize
+        room = limits.shared_bytes * min(2, limits.cluster) // (8 if limits.is_cpu else 1)
+        fitting = [early for early in divisors(length) if 1 < early < length and early * nbytes <= room]
+        found += [FftConfig(INNER=inner, SPLIT=(early, length // early)) for early in sorted(fitting)[-2:]]
+    return found
 
 
 def _splits(problem: "Fft", limits: Limits, count: int) -> Iterator[tuple[int, ...]]:

@@ -80,6 +80,11 @@ class Fft(Problem[FftConfig]):
         return self.kind in cosine.KINDS
 
     @property
+    def may_share(self) -> bool:
+        """Whether two passes can each take a factor of one of its dimensions."""
+        return self.kind in ("complex", "real") and not self.response
+
+    @property
     def count(self) -> int:
         return prod(self.batch)
 
@@ -202,7 +207,7 @@ class Fft(Problem[FftConfig]):
         return config if "ROWS" in given or not limits.is_cpu else replace(config, ROWS=config.LANES)
 
     def constrain(self, config: FftConfig, limits: Limits) -> None:
-        ndim, length = len(self.lengths), self.lengths[0]
+        ndim = len(self.lengths)
         if self.is_cosine and ndim == 1:
             self.as_fourier().constrain(config, limits)
         elif config.PADDED:
@@ -210,7 +215,15 @@ class Fft(Problem[FftConfig]):
             config.require(not config.INNER, "PADDED has no INNER")
             self.as_filter(config.PADDED).constrain(replace(config, PADDED=0), limits)
         elif config.SPLIT:
-            config.require(ndim == 1 and not config.INNER, "SPLIT is for one dimension")
+            config.require(
+                0 <= config.INNER < ndim and (config.INNER > 0 or ndim == 1),
+                "SPLIT is for one dimension, or for that before the INNER ones",
+            )
+            config.require(
+                not config.INNER or (len(config.SPLIT) == 2 and self.may_share),
+                "SPLIT with INNER has two factors, and is for a transform of complex or real points",
+            )
+            length = self.lengths[-config.INNER - 1]
             config.require(
                 len(config.SPLIT) > 1 and min(config.SPLIT) > 1, "SPLIT has several factors, each above 1"
             )
@@ -228,10 +241,13 @@ class Fft(Problem[FftConfig]):
             return self.as_fourier().space(limits) if len(self.lengths) == 1 else {}
         default = self.configure(limits)
         if default.SPLIT or default.INNER:
-            name = "SPLIT" if default.SPLIT else "INNER"
-            inner = self.as_filter(default.PADDED) if default.PADDED else self
-            values = [each.settings[name] for each in planner.divisions(inner, limits, 16)]
-            return {"PADDED": planner.paddings(self, 8)} if default.PADDED else {name: values}
+            if default.PADDED:
+                return {"PADDED": planner.paddings(self, 8)}
+            others = [*planner.divisions(self, limits, 16), *planner.sharings(self, limits)]
+            return {
+                name: list({each.settings[name]: None for each in (default, *others)})
+                for name in ("SPLIT", "INNER")
+            }
         inner = self.as_filter(default.PADDED) if default.PADDED else self
         shapes = defaults.shapes_of(inner.work, limits)
         raders = list(dict.fromkeys(each.RADER for each in shapes))
