@@ -100,7 +100,6 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
     ):
         return
     unit_bytes = 228 << 10 if limits.is_hopper else max(limits.shared_bytes, 64 << 10)
-    ahead = _AHEAD_KIB * (limits.prefetches and work.packed)
     fitting = max(1, limits.shared_bytes // row_bytes) if row_bytes else limits.max_threads
     for rows in dict.fromkeys(
         min(rows, floor_power_of_two(fitting) if work.columns else fitting)
@@ -109,15 +108,22 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
         if shape.CLUSTER > 1 and rows * row_bytes < _CLUSTERED_BYTES // 2:
             continue
         for threads in _thread_choices(work, moves, rows, shape.CLUSTER, slices, limits):
-            config = replace(shape, ROWS=rows, THREADS=threads, SLICES=slices, AHEAD=ahead)
+            config = replace(shape, ROWS=rows, THREADS=threads, SLICES=slices)
             groups, residents = model.describe_groups(work, config, moves, unit_bytes)
             # Where groups are few, two registers too many would cost a good share of them.
             if limits.backend == "cuda" and residents <= 4:
                 config = replace(config, RESIDENTS=residents)
-            if limits.prefetches and work.source.columns and residents == 1:
+            if limits.prefetches and _prefetching_pays(work, config, groups):
                 config = replace(config, AHEAD=_AHEAD_KIB)
             if slices == 1 or config.holds_its_points(form):
                 yield Rated(model.duration(stages, groups, _weights(work)), config)
+
+
+def _prefetching_pays(work: Work, config: FftConfig, groups: model.Groups) -> bool:
+    """Not for long rows that are written in parts of sectors, where it has measured up to 15% slower."""
+    if work.source.columns:
+        return config.CLUSTER == 1
+    return work.packed and not (work.nbytes > 64 << 10 and (groups.edge or groups.split_write))
 
 
 def _duration(rated: Rated) -> float:
