@@ -65,7 +65,9 @@ CASES = {
 def findings(case, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNSMITH_DEVICE", "opencl:0")
     log = tmp_path / "log"
-    command = ["oclgrind", "--data-races", "--max-errors", "3", "--log", log, sys.executable, __file__, case]
+    # Oclgrind 21.10 miscomputes the 2-bit integers that the optimiser makes of a guard such as 0 < i % 4 < 3.
+    options = ["--data-races", "--max-errors", "3", "--build-options", "-cl-opt-disable"]
+    command = ["oclgrind", *options, "--log", log, sys.executable, __file__, case]
     subprocess.run(command, check=True, timeout=500)
     return log.read_text()
 
