@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...core.integers import ceil_div, floor_power_of_two, round_up
 from ...core.limits import Limits
 from . import model
-from .config import MOST_DIMENSIONS, MOST_HELD, MOST_UNROLLED, FftConfig
+from .config import LARGEST_RADIX, MOST_DIMENSIONS, MOST_HELD, MOST_UNROLLED, FftConfig
 from .model import Move, Work
 from .radices import rader_choices, radix_choices
 
@@ -44,7 +44,9 @@ def shapes_of(work: Work, limits: Limits) -> list[FftConfig]:
     shapes = [FftConfig(radices) for radices in radix_choices(work, largest)]
     shapes += [FftConfig(radices, RADER=rader) for radices, rader in rader_choices(work, largest)]
     if work.may_gather and not limits.is_cpu:
-        shapes += [replace(each, GATHER=1) for each in shapes if each.RADICES[-1] > 1 and not each.RADER]
+        gathering = [replace(each, GATHER=1) for each in shapes if each.RADICES[-1] > 1 and not each.RADER]
+        small = form.lengths[0] > LARGEST_RADIX and form.row_bytes <= min(20 << 10, limits.shared_bytes // 4)
+        shapes = gathering if small and gathering else shapes + gathering  # there it measures no slower
     return [
         each for each in shapes if each.shared_bytes(form) <= limits.shared_bytes * max(2, limits.cluster)
     ]

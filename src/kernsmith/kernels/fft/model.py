@@ -47,7 +47,7 @@ class Work(NamedTuple):
     @property
     def may_gather(self) -> bool:
         """Whether GATHER can pay."""
-        ragged = self.sink.scattered or (self.form.real and self.form.way == "there")
+        ragged = self.sink.scattered or (self.form.real and self.form.way != "both")
         return self.gatherable and ragged and not self.sink.columns
 
     @property
