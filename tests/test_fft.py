@@ -161,3 +161,15 @@ def test_nothing_is_padded_to_zeros():
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):
         ks.plan(ks.fft.fft, random((2, 8), "complex64"), **options)
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_columns_side_by_side_in_a_cpus_lanes(device, lanes, order):
+    """Some vectors straddle the end of the inner axis, and the input's may be another than the output's."""
+    if not device.limits.is_cpu:
+        pytest.skip("needs a CPU")
+    x = np.ascontiguousarray(random((24, 5, 11), "complex64").transpose(order)).transpose(order)
+    source, out = ks.asarray(x), ks.empty((24, 5, 12), "complex64")[..., :11]
+    ks.plan(ks.fft.fft, source, axis=0, out=out, config={"LANES": lanes})(source, out=out)
+    assert_transform(out.numpy(), x, axis=0)

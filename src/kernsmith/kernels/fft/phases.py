@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...codegen import Complex, Index, Number, Table, fma
+from ...codegen import Complex, Index, Number, Table, fma, pack
 from .ports import EVERY_AXIS, Axis, Late, Port, Reindexed, Run, Wrapper
 
 
@@ -70,21 +70,34 @@ class Rotated(Wrapper):
         return 1 + len(self.weights)
 
     def read(self, run: Run) -> list[Number]:
-        return self._times(run, self.inner.read(run))
+        return list(self.read_lanes([run]))
 
     def write(self, run: Run, numbers: Sequence[Number]) -> None:
-        self.inner.write(run, self._times(run, numbers))
+        self.write_lanes([run], numbers)
 
-    def _times(self, run: Run, numbers: Sequence[Number]) -> list[Number]:
-        indices = run.start[-self.own_reach : -1]
-        j: Index = run.k.let(sum(i * weight for i, weight in zip(indices, self.weights, strict=True)), "j")
-        first = run.picks[0]
-        factors = [self._power(j * (run.start[-1] + first * run.step[-1]))]
-        if isinstance(run.step[-1], int) and not run.step[-1]:
-            factors *= len(run.picks)
-        while len(factors) < len(run.picks):  # only the doublings come from the tables
-            power = self._power(j * (len(factors) * run.step[-1]))
-            factors += [factor * power for factor in factors[: len(run.picks) - len(factors)]]
+    def read_lanes(self, runs: Sequence[Run]) -> list[Complex]:
+        return self._times(runs, self.inner.read_lanes(runs))
+
+    def write_lanes(self, runs: Sequence[Run], numbers: Sequence[Number]) -> None:
+        self.inner.write_lanes(runs, self._times(runs, numbers))
+
+    def _times(self, runs: Sequence[Run], numbers: Sequence[Number]) -> list[Complex]:
+        def transform(run: Run) -> Index:
+            indices = run.start[-self.own_reach : -1]
+            return run.k.let(sum(i * weight for i, weight in zip(indices, self.weights, strict=True)), "j")
+
+        def power(point: Index) -> Complex:
+            return Complex.of(pack([self._power(j * point) for j in transforms]))
+
+        transforms, (start, step), picks = (
+            list(map(transform, runs)),
+            (runs[0].start[-1], runs[0].step[-1]),
+            runs[0].picks,
+        )
+        factors = [power(start + picks[0] * step)] * (len(picks) if isinstance(step, int) and not step else 1)
+        while len(factors) < len(picks):  # only the doublings come from the tables
+            doubling = power(len(factors) * step)
+            factors += [factor * doubling for factor in factors[: len(picks) - len(factors)]]
         return [Complex.of(number) * factor for number, factor in zip(numbers, factors, strict=True)]
 
     def _power(self, exponent: Index) -> Complex:

@@ -12,7 +12,7 @@ from itertools import count
 from math import prod
 from typing import Any, NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Scalar, Size, Table, Truth, both, cast
+from ...codegen import Complex, Index, Kernel, Number, Scalar, Size, Table, Truth, both, cast, pack, unpack
 from ...codegen.values import from_parts, parts
 from ...core.dtypes import DType, at_precision, float32, float64
 from ...core.layout import Layout
@@ -95,6 +95,16 @@ class Port:
     def write(self, run: Run, numbers: Sequence[Number]) -> None:
         raise NotImplementedError
 
+    def read_lanes(self, runs: Sequence[Run]) -> list[Complex]:
+        """Vectors, with a lane from each of the runs of neighbouring transforms."""
+        lanes = [map(Complex.of, self.read(run)) for run in runs]
+        return [Complex.of(pack(point)) for point in zip(*lanes, strict=True)]
+
+    def write_lanes(self, runs: Sequence[Run], numbers: Sequence[Number]) -> None:
+        lanes = zip(*(unpack(number, len(runs)) for number in numbers), strict=True)
+        for run, lane in zip(runs, lanes, strict=True):
+            self.write(run, lane)
+
     def reindexed(self, axes: Sequence[Axis], origin: Sequence[int] = ()) -> "Port":
         """`origin` is the old position of the new one's zero, on the first axes."""
         guides = tuple(_folded(guide, axes, origin) for guide in self.guides)
@@ -155,6 +165,38 @@ class Viewed(Port):
             first, stride = view.at(run.start), _dot(run.step, view.strides)
             for i, number in zip(run.picks, numbers, strict=True):
                 first[i * stride] = number if len(self.planes) == 1 else parts(Complex.of(number))[which]
+
+    def read_lanes(self, runs: Sequence[Run]) -> list[Complex]:
+        if (adjacent := self._adjacent(runs)) is False:
+            return super().read_lanes(runs)
+        run, view = runs[0], self.planes[0]
+        points = [Complex.of(run.k.variable(run.dtype, "point", len(runs))) for _ in run.picks]
+        for together in run.k.either(adjacent):
+            if together:
+                first, stride = view.at(run.start), _dot(run.step, view.strides)
+                run.k.assign(points, [pack(first.load(i * stride, len(runs))) for i in run.picks])
+            else:
+                run.k.assign(points, super().read_lanes(runs))
+        return points
+
+    def write_lanes(self, runs: Sequence[Run], numbers: Sequence[Number]) -> None:
+        run, view = runs[0], self.planes[0]
+        for together in run.k.either(self._adjacent(runs)):
+            if together:
+                first, stride = view.at(run.start), _dot(run.step, view.strides)
+                for i, number in zip(run.picks, numbers, strict=True):
+                    first.store(i * stride, unpack(number, len(runs)))
+            else:
+                super().write_lanes(runs, numbers)
+
+    def _adjacent(self, runs: Sequence[Run]) -> Truth:
+        """Whether the runs are columns side by side, which one vector access serves."""
+        (view, *others), first, last = self.planes, runs[0].start, runs[-1].start
+        if others or len(runs) == 1 or view.memory.dtype != runs[0].dtype:
+            return False
+        axis = max(axis for axis in range(len(first)) if first[axis] is not last[axis])  # the batch's last
+        stride = view.strides[axis]
+        return isinstance(stride, int) and stride == 1 and last[axis] >= first[axis] + len(runs) - 1
 
 
 @dataclass(frozen=True)

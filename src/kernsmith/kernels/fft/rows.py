@@ -98,17 +98,15 @@ class Rows:
                 self.source.read(self._runs(k, points, self.ahead)[0])
 
     def read(self, k: Kernel, points: Points, port: Port | None = None) -> list[Complex]:
-        lanes = [map(Complex.of, (port or self.source).read(run)) for run in self._runs(k, points)]
-        return [Complex.of(pack(point)) for point in zip(*lanes, strict=True)]
+        return (port or self.source).read_lanes(self._runs(k, points))
 
     def write(self, k: Kernel, points: Points, numbers: Sequence[Number]) -> None:
-        lanes = zip(*(unpack(fma(each, self.scale, 0.0), self.config.LANES) for each in numbers), strict=True)
+        scaled = [fma(each, self.scale, 0.0) for each in numbers]
         sink = self.sink
         if self.tile:
             row = View(self.tile.at(points.row * self.gathered), (*[0] * self.batch.ndim, 1))  # type: ignore[arg-type]
             sink = diverted(sink, Viewed((row,)))
-        for run, lane in zip(self._runs(k, points), lanes, strict=True):
-            sink.write(run, lane)
+        sink.write_lanes(self._runs(k, points), scaled)
 
     def blocks(self, port: Port) -> View | None:
         """The view through which `read_block` or `write_block` can serve a port, if there is one."""
