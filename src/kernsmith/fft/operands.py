@@ -85,7 +85,9 @@ class Request:
     def call(self, inputs: Sequence[Any], out: Any) -> Call:
         scalars, extras, names = list[float](), list[Any](), list[str]()
         programs: list[Program | None] = [None, None]
-        for i, callback in enumerate((self.load, self._scaled())):
+        if only_scales := type(self.scale) is float and not (self.load or self.store):  # tracing takes long
+            programs[1], scalars = _SCALING, [self.scale]
+        for i, callback in enumerate(() if only_scales else (self.load, self._scaled())):
             if callback:
                 ndim = max(_ndim_of(_planes(each)[0]) for each in inputs[: None if i else 1])
                 programs[i], arrays = trace(callback.function, ndim, callback.arguments, scalars, _ndim_of)
@@ -206,6 +208,9 @@ def _ndim_of(array: Any) -> int:
     if not hasattr(array, "shape"):
         array = kind_of(array).resolve(array)
     return len((array.stored if isinstance(array, Host) else array).shape)
+
+
+_SCALING, _ = trace(lambda value, index, scale: value * scale, 0, [1.0], [], _ndim_of)
 
 
 @lru_cache(maxsize=256)
