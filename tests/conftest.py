@@ -12,13 +12,14 @@ from kernsmith.plans import forget_bindings
 # kernsmith's CPU kernels turn Intel's vectoriser off, but the tests run GPU kernels there too, and it
 # miscompiles some that keep values across barriers. PoCL and Oclgrind run those right.
 os.environ["CL_CONFIG_USE_VECTORIZER"] = "False"
+os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"  # or PoCL compiles each kernel twice
 
 settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=100 if THOROUGH else 25,
+    max_examples=int(os.getenv("KERNSMITH_EXAMPLES", 100 if THOROUGH else 25)),
     phases=[Phase.explicit, Phase.generate],  # each step of shrinking would compile a kernel
     suppress_health_check=list(HealthCheck),
 )
