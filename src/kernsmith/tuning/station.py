@@ -62,6 +62,8 @@ class Station:
         # Candidates get a cache of their own, so that they do not crowd the user's kernels out.
         cache = self._owned.enter_context(scratch_folder())
         environment = {"KERNSMITH_CACHE": str(cache), "KERNSMITH_RECORD": ""}
+        # A compiler that is stopped leaves half an entry in PoCL's cache, on which later processes abort.
+        environment |= {"POCL_CACHE_DIR": str(cache / "pocl"), "POCL_KERNEL_CACHE": "0"}
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # Each OpenCL compiler needs a context, and so some of the device's memory.
         count = max(1, min(cores - (not device.limits.is_cpu), 16 if device.limits.backend == "cuda" else 6))
