@@ -59,8 +59,10 @@ def test_devices_in_each_form(device):
 def test_bench_checks_and_times_a_problem(problem):
     done = run(f"bench {problem} --json")
     (result,) = json.loads(done.stdout)["results"]
-    assert (done.exit_code, result["correct"]) == (0, True)
-    assert "wrong result" not in result["failed_peers"].values()  # clFFT cannot build some of its kernels
+    failed = result["failed_peers"]
+    if problem.startswith("rfft") and failed.get("clFFT") == "clFFT failed with status -44":
+        del failed["clFFT"]  # Intel's runtime cannot build some of its real kernels
+    assert (done.exit_code, result["correct"], failed) == (0, True, {})
     assert min(result["speed"], result["ceiling"], *result["peers"].values()) > 0
 
 
