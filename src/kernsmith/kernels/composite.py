@@ -14,6 +14,7 @@ class Composite(Problem[C]):
     family = "composite"
     version = 1
     tunable = False
+    tunes_passes = True
 
     @property
     def key(self) -> Key:
@@ -21,9 +22,6 @@ class Composite(Problem[C]):
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         return {}
-
-    def passes(self, limits: Limits) -> list[Problem[Any]]:
-        return self.parts_under(limits)
 
     def relatives(self) -> Iterator[Self]:
         return iter(())

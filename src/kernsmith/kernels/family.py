@@ -115,6 +115,7 @@ class Problem(ABC, Generic[C]):
     version: ClassVar[int]
     """Goes up with any change to the family's kernels that could change which config is best."""
     tunable: ClassVar[bool] = True
+    tunes_passes: ClassVar[bool] = False
     target: Layout
     """What it writes. Its other fields of this type are what it reads."""
 
@@ -156,11 +157,9 @@ class Problem(ABC, Generic[C]):
         """Like problems, small or ragged, that a winner will also serve and so is checked on."""
 
     def passes(self, limits: Limits) -> list["Problem[Any]"]:
-        """Those of the smaller problems under its default config that tuning it should tune first."""
-        return []
-
-    def parts_under(self, limits: Limits) -> list["Problem[Any]"]:
-        """One for each key, each after its own passes."""
+        """The smaller problems under its default config to tune first: one for each key, after its own."""
+        if not self.tunes_passes:
+            return []
         parts = (
             each for each in self.lower(self.configure(limits), limits, Arena()) if isinstance(each, Problem)
         )

@@ -62,7 +62,7 @@ class Called(Wrapper):
         for node, (wide, kind), double in zip(nodes, self.kinds, self.doubles, strict=True):
             arithmetic = Arithmetic(float64 if double and one.k.limits.fp64 else own)
             operands: list[Any] = [
-                _rounded(values[each], arithmetic.real)
+                cast(values[each], arithmetic.real)
                 if self.kinds[each][1] in "fc" and wide in "fc"
                 else values[each]
                 for each in node.operands
@@ -89,7 +89,7 @@ class Called(Wrapper):
             else:
                 value = arithmetic.apply(node.name, operands, wide, exponent)
             values.append(value)
-        return _rounded(values[-1], own)
+        return cast(values[-1], own)
 
     def _whole(self, one: Run, node: Node) -> Index:
         if node.name == "index":
@@ -113,7 +113,7 @@ class Called(Wrapper):
         nan = arithmetic.constant(np.nan)
         return select(
             inside,
-            _rounded(stored, arithmetic.real),
+            cast(stored, arithmetic.real),
             Complex(nan, nan) if kind == "c" else nan,
         )
 
@@ -165,10 +165,6 @@ def _doubles(program: Program, arrays: Sequence[Layout]) -> tuple[bool, ...]:
         wide or (i in needed and node.name == "scalar")
         for i, (node, wide) in enumerate(zip(program.nodes, doubles, strict=True))
     )
-
-
-def _rounded(number: Number, real: DType) -> Number:
-    return from_parts([cast(part, real) for part in parts(number)])  # type: ignore[misc]
 
 
 def check_indices(program: Program, shape: Sequence[int], arrays: Sequence[Layout], name: str) -> None:

@@ -108,6 +108,10 @@ class FftConfig(Config):
         most = MOST_HELD if self.SLICES == 2 else 1 if on_cpu else min(MOST_UNROLLED, room)
         return max(1, most // radix)
 
+    def looped(self, radix: int, dtype: DType, on_cpu: bool = False) -> int:
+        """Where it has more than that, those that it loads from memory in each round of its loop."""
+        return max(1, self.unrolled(radix, dtype, on_cpu) // 2)
+
     def shared_bytes(self, form: Form) -> int:
         """Before any padding."""
         points = self.ROWS * prod(form.extents(self.RADICES, self.CLUSTER))

@@ -103,8 +103,8 @@ def run(
         memory.prefetch_points(k, edge.points(butterfly))
         return points
 
-    most = config.unrolled(stage.radix, memory.dtype, k.limits.is_cpu)
-    for items in k.deal(count, most, max(1, most // 2) if source else 1):
+    sizing = stage.radix, memory.dtype, k.limits.is_cpu
+    for items in k.deal(count, config.unrolled(*sizing), config.looped(*sizing) if source else 1):
         numbers = [item + k.rank * count if cluster > 1 else item for item in items]
         real = [
             both(item < count, cluster == 1 or number < stage.count)

@@ -302,7 +302,7 @@ def describe_groups(
         1 / residents,
         max(0, 1 - min(255, REGISTERS // round_up(threads, 4 * WARP)) / registers),
         max(0, code / 1000 - 1.5),
-        log2(ceil_div(rounds[0], max(1, most[0] // 2))) * (rounds[0] > most[0]),
+        log2(ceil_div(rounds[0], config.looped(moves[0].radix, form.dtype))) * (rounds[0] > most[0]),
         max(0, residents * shared / unit_shared_bytes - 0.7),
         _UNITS_TOGETHER * residents % cluster / (_UNITS_TOGETHER * residents),
     ), residents

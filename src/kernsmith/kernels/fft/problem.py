@@ -50,6 +50,7 @@ class Fft(Problem[FftConfig]):
 
     family = "fft"
     version = 1
+    tunes_passes = True
 
     def over(self, shape: Sequence[int], axes: Sequence[int], **changes: Any) -> "Fft":
         """A problem like this along some axes of ports that have this shape, in its normal form.
@@ -265,9 +266,6 @@ class Fft(Problem[FftConfig]):
             "GATHER": FLAG if inner.work.may_gather and not limits.is_cpu else (0,),
             "CLUSTER": (1,) if inner.work.is_light else range(1, limits.cluster + 1),
         }
-
-    def passes(self, limits: Limits) -> list[Problem[Any]]:
-        return self.parts_under(limits)
 
     def suggestions(self, limits: Limits) -> list[Settings]:
         if self.is_cosine:
