@@ -10,17 +10,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .core.dtypes import FLOATS, DType, promote
 from .core.layout import Layout
 from .kernels.copy import Copy
-from .kernels.gemm import Gemm
+from .kernels.gemm import ACCURACIES, Gemm
 from .plans import Call, Operation, operation
-
-PRECISIONS = ("highest", "high", "tf32")
 
 
 @operation
 def matmul(a: Any, b: Any, out: Any = None, *, precision: str = "highest") -> Call:
     """The matrix product, by the rules of numpy.matmul.
 
-    `precision` is the least that the caller accepts for float32. Every kernel now computes "highest".
+    `precision` is the least that the caller accepts for float32 and complex64: "highest", "high" or "tf32".
     """
     return _MATMUL, (precision,), (a, b) if out is None else (a, b, out), ()
 
@@ -38,8 +36,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None, out: Any = None) -> Cal
 
 
 def product_result(a: Layout, b: Layout, precision: str) -> tuple[DType, tuple[int, ...]]:
-    if precision not in PRECISIONS:
-        raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if precision not in ACCURACIES:
+        raise ValueError(f"precision must be one of {', '.join(ACCURACIES)}, not {precision!r}")
     if 0 in (a.ndim, b.ndim):
         raise ValueError(f"{'b' if a.ndim else 'a'} has no axes; a matrix product needs at least one")
     if a.shape[-1] != (depth := b.shape[max(-2, -b.ndim)]):
@@ -59,13 +57,13 @@ def product_result(a: Layout, b: Layout, precision: str) -> tuple[DType, tuple[i
     return dtype, (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
 
 
-def product(a: Layout, b: Layout, target: Layout, scaled: bool = False) -> Gemm:
+def product(a: Layout, b: Layout, target: Layout, precision: str, scaled: bool = False) -> Gemm:
     if b.ndim == 1:
         b, target = b.insert_axis(1), target.insert_axis(target.ndim)
     if a.ndim == 1:
         a, target = a.insert_axis(0), target.insert_axis(target.ndim - 1)
     a, b = (each.broadcast(target.shape[:-2] + each.shape[-2:]) for each in (a, b))
-    return Gemm.of(a, b, target, scaled)
+    return Gemm.of(a, b, target, scaled, precision)
 
 
 def _integers(axes: Any) -> tuple[int, ...]:
@@ -81,9 +79,7 @@ def _permuted(a: Layout, axes: tuple[int, ...] | None) -> Layout:
     return a.permute(reversed(range(a.ndim)) if axes is None else normalize_axis_tuple(axes, a.ndim, "axes"))
 
 
-_MATMUL = Operation(
-    "matmul", ("a", "b", "out"), product_result, lambda a, b, out, precision: product(a, b, out)
-)
+_MATMUL = Operation("matmul", ("a", "b", "out"), product_result, product)
 _COPY = Operation("copy", ("src", "out"), lambda src: (src.dtype, src.shape), Copy.of)
 _TRANSPOSE = Operation(
     "transpose",

@@ -46,7 +46,7 @@ def _gemm_result(
 
 
 def _gemm_problem(a: Layout, b: Layout, c: Layout, transa: str, transb: str, precision: str) -> Gemm:
-    return product(_op(a, "a", transa), _op(b, "b", transb), c, scaled=True)
+    return product(_op(a, "a", transa), _op(b, "b", transb), c, precision, scaled=True)
 
 
 _GEMM = Operation("gemm", ("a", "b", "c"), _gemm_result, _gemm_problem, ("alpha", "beta"), keeps="beta")

@@ -12,8 +12,9 @@ from .arguments import NARROW, Buffer, Scalar, Size, Table
 from .dialects import dialect_for
 from .kernel import Kernel
 from .listing import Listing
+from .tensor_map import DECLARATION, TensorMap
 
-A = TypeVar("A", Buffer, Scalar, Size, Table)
+A = TypeVar("A", Buffer, Scalar, Size, Table, TensorMap)
 
 
 class Source(NamedTuple):
@@ -25,8 +26,8 @@ class Source(NamedTuple):
 class Step:
     """Launch `groups` groups of `threads` threads of the kernel that `generator(k, *arguments)` writes.
 
-    The arguments are constants, Buffers, Scalars, Tables and Sizes, nested at will in tuples and dataclasses.
-    The last four kinds become the kernel's parameters, in that order.
+    The arguments are constants, Buffers, Scalars, TensorMaps, Tables and Sizes, nested at will in tuples and
+    dataclasses. The last five kinds become the kernel's parameters, in that order.
     """
 
     generator: Callable[..., None]
@@ -52,6 +53,10 @@ class Step:
     @cached_property
     def scalars(self) -> list[Scalar]:
         return self._collect(Scalar)
+
+    @cached_property
+    def maps(self) -> list[TensorMap]:
+        return self._collect(TensorMap)
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -108,6 +113,9 @@ class Step:
         for buffer in self.buffers:
             add_pointer(buffer)
         parameters += [f"{dialect.type(scalar.dtype)} {scalar}" for scalar in self.scalars]
+        for tensor_map in self.maps:
+            dialect.definitions[DECLARATION] = None
+            parameters.append(f"const __grid_constant__ TensorMap {tensor_map.name}")
         for table in self.tables:
             add_pointer(table)
         return parameters + [f"index {size}" for size in self.sizes], setup
@@ -121,7 +129,7 @@ class Step:
 
 
 def _walk(tree: object) -> Iterator[object]:
-    if isinstance(tree, Buffer | Scalar | Table | Size):
+    if isinstance(tree, Buffer | Scalar | Table | Size | TensorMap):
         yield tree
     elif isinstance(tree, tuple):
         for branch in tree:

@@ -1,5 +1,6 @@
 """What a device allows. Kernels are generated from this alone, so generation needs no device."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +24,11 @@ class Limits:
     @property
     def is_cpu(self) -> bool:
         return self.simd_bytes > 0
+
+    @property
+    def capability(self) -> int:
+        """NVIDIA's compute capability, such as 90. 0 for other devices."""
+        return int(self.architecture[3:]) if re.fullmatch(r"sm_\d+", self.architecture) else 0
 
     @property
     def is_hopper(self) -> bool:

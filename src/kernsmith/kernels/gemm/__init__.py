@@ -1,6 +1,7 @@
-"""The portable matrix product, with CLBlast's Xgemm parameters."""
+"""The matrix product. A config names one of several engines, which share tile order and output."""
 
 from .problem import Gemm
+from .product import ACCURACIES
 from .reference import judge_product
 
-__all__ = ["Gemm", "judge_product"]
+__all__ = ["ACCURACIES", "Gemm", "judge_product"]

@@ -5,6 +5,8 @@ import numpy as np
 from ...core.dtypes import DType, HostArray, arithmetic, float64, promote, unit_roundoff
 from ..family import Judge
 
+_TF32_ROUNDOFF = 2.0**-11
+
 
 def judge_product(
     a: HostArray,
@@ -13,6 +15,7 @@ def judge_product(
     alpha: complex = 1,
     beta: complex = 0,
     old: HostArray | None = None,
+    accuracy: str = "highest",
 ) -> Judge:
     """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element.
 
@@ -27,5 +30,6 @@ def judge_product(
         exact, size = exact + beta * old.astype(wide), size + abs(beta * old.astype(wide))
     roundings = 16 * (np.sqrt(a.shape[-1]) + 1)
     allowed = roundings * unit_roundoff(arithmetic(dtype)) * (size + abs(exact))
+    allowed += 8 * _TF32_ROUNDOFF * size * (accuracy == "tf32")
     allowed += unit_roundoff(dtype) * (abs(exact) + 2.0**-14)  # storing, which in float16 may be subnormal
     return lambda result: float(np.max(abs(result.astype(wide) - exact) / allowed, initial=0))

@@ -11,6 +11,7 @@ from cuda.bindings import driver as cu
 from ...codegen import Step
 from ...core.inline import Inline, define
 from ..base import Allocation, Launch
+from . import tensor_maps
 from .driver import bare, check
 
 _WRONG_CONTEXT = (cu.CUresult.CUDA_ERROR_INVALID_CONTEXT, cu.CUresult.CUDA_ERROR_INVALID_HANDLE)
@@ -54,12 +55,14 @@ def make_launch(
         for i, each in enumerate(step.buffers)
     ]
     values += [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars]
+    values += [f"{{encode{i}}}(p{each.layout.slot % slots})" for i, each in enumerate(step.maps)]
     constants = {
         "frames": [],
         "launcher": launcher,
-        "fill": struct.Struct(_STREAM + launcher.codes[: len(values)]).pack_into,
+        "fill": struct.Struct(_STREAM + "".join(launcher.codes[: len(values)])).pack_into,
         "function": ctypes.byref(ctypes.c_char.from_address(program.function)),  # the quickest to pass
         **{f"offset{i}": buffer.layout.offset for i, buffer in enumerate(step.buffers)},
+        **{f"encode{i}": tensor_maps.encoder(each, context) for i, each in enumerate(step.maps)},
     }
     inline, scope = Inline(_LAUNCH % (_SHAPE.size, ", ".join(values)), constants), dict[str, Any]()
     unpack = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n"
@@ -78,21 +81,22 @@ class _Launcher:
     ) -> None:
         self._step, self._program, self._tables = step, program, tables
         self._context, self._ordinal = ctypes.c_void_p(context), ordinal
-        self.codes = "Q" * len(step.buffers) + "".join(scalar.dtype.char for scalar in step.scalars)
-        self.codes += "Q" * len(tables) + ("q" if step.wide else "i") * len(step.sizes)
+        self.codes = ["Q"] * len(step.buffers) + [scalar.dtype.char for scalar in step.scalars]
+        self.codes += [tensor_maps.CODE] * len(step.maps) + ["Q"] * len(tables)
+        self.codes += ["q" if step.wide else "i"] * len(step.sizes)
         self.launch_kernel, self._is_capturing = bare("cuLaunchKernelEx"), bare("cuStreamIsCapturing")
 
     def new_frame(self) -> tuple[Any, Any, Any]:
         """A CUlaunchConfig followed by the kernel's arguments, and pointers to it and to them."""
-        step, codes = self._step, _STREAM + self.codes
-        constants = [table.address for table in self._tables] + [size.value for size in step.sizes]
-        memory = ctypes.create_string_buffer(_SHAPE.size + struct.calcsize(codes))
+        step, codes = self._step, self.codes
+        ends = [_SHAPE.size + struct.calcsize(_STREAM + "".join(codes[: i + 1])) for i in range(len(codes))]
+        starts = [end - struct.calcsize(code) for end, code in zip(ends, codes, strict=True)]
+        memory = ctypes.create_string_buffer(ends[-1])
         _SHAPE.pack_into(memory, 0, step.groups, 1, 1, step.threads, 1, 1, self._program.shared_bytes)
-        struct.pack_into(
-            codes, memory, _SHAPE.size, *[0] * (1 + len(self.codes) - len(constants)), *constants
-        )
-        start = ctypes.addressof(memory) + _SHAPE.size
-        cells = [start + struct.calcsize(f"{codes[:i]}0{codes[i]}") for i in range(len(_STREAM), len(codes))]
+        constants = [table.address for table in self._tables] + [size.value for size in step.sizes]
+        for code, start, constant in zip(codes[::-1], starts[::-1], constants[::-1], strict=False):
+            struct.pack_into(code, memory, start, constant)
+        cells = [ctypes.addressof(memory) + start for start in starts]
         return memory, ctypes.byref(memory), ctypes.byref((ctypes.c_void_p * len(cells))(*cells))
 
     def recover(self, status: int, *arguments: Any) -> None:

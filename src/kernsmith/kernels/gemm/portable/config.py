@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ...codegen import Index
-from ...core.integers import round_up
-from ...core.layout import ALIGNMENT
-from ...core.limits import Limits
-from ..family import FLAG, VECTOR_WIDTHS, Config
+from ....codegen import Index
+from ....core.integers import round_up
+from ....core.layout import ALIGNMENT
+from ....core.limits import Limits
+from ...family import FLAG, VECTOR_WIDTHS, Config
 
 _MOST_SUMS = 1024
 """A work-item's accumulators. Far fewer already spill, and far more take minutes to compile."""
@@ -87,6 +87,7 @@ class GemmConfig(Config):
     """Whether A and B are first copied into aligned, contiguous panels, one for each tile."""
     BAND: int = 8
     """Groups sweep C in bands of so many tiles along M, so that operands are found in the cache."""
+    ENGINE: int = 0
 
     @property
     def threads(self) -> int:

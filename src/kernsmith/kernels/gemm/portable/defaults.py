@@ -4,18 +4,12 @@ from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
-from ...core.dtypes import DType, is_complex
-from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, round_up
-from ...core.layout import ALIGNMENT
-from ...core.limits import Limits
+from ....core.dtypes import DType, is_complex
+from ....core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, round_up
+from ....core.layout import ALIGNMENT
+from ....core.limits import Limits
+from ..product import Product, Sizes
 from .config import GemmConfig, Side
-
-
-class Sizes(NamedTuple):
-    m: int
-    n: int
-    k: int
-    batch: int
 
 
 class Tile(NamedTuple):
@@ -71,6 +65,10 @@ def suggested(limits: Limits, dtype: DType) -> list[Tile]:
 def regret(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> float:
     """A config's modelled time over that of the best listed tile, up to a factor that no shape changes."""
     return _duration(sizes, config, dtype, limits) / min(time for time, _ in _rated(sizes, dtype, limits))
+
+
+def microseconds(product: Product, config: GemmConfig, limits: Limits) -> float:
+    return _duration(product.sizes, config, product.precision, limits, config.SPLIT) / 2e5
 
 
 def split_for(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> int:

@@ -1,59 +1,29 @@
-"""The portable GEMM kernel, and the one that adds up a split K."""
+"""The portable GEMM kernel, on the ordinary FMA units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from ...codegen import Divisor, Index, Kernel, Number, Size, choose, fma, least, nonzero
-from ..views import Grid, View
+from ....codegen import Index, Kernel, Number, choose, least
+from ..output import Output
+from ..tiling import Place, Tiling
 from .config import GemmConfig
-from .operands import Factor, Output, Panel, Staging
+from .operands import Factor, Panel, Staging
 from .sums import Sums
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """Which work falls to which group."""
-
-    batch: Grid
-    """With a split K, its last axis numbers the parts."""
-    tiles: Divisor
-    """In one matrix."""
-    down: Size
-    """Tiles along M."""
-    band: Size
-    band_tiles: Divisor
-    """A band's height along M, and the tiles in it."""
-    depth: Size
-    part: Size | None
-    """K, and the share of it that each group sums if it is split."""
-
-    def locate(self, k: Kernel) -> tuple[list[Index], Index, Index]:
-        """A group's position in the batch, and its tile along M and along N."""
-        matrix, tile = self.tiles.divmod(k.group)
-        band, inside = self.band_tiles.divmod(tile)
-        height = k.let(least(self.band, self.down - band * self.band), "height")
-        tile_m, tile_n = band * self.band + inside % height, inside // height
-        return self.batch.split(matrix), k.let(tile_m, "tile_m"), k.let(tile_n, "tile_n")
+def gemm(k: Kernel, a: Factor, b: Factor, c: Output, tiling: Tiling, config: GemmConfig) -> None:
+    """One tile of C = A @ B."""
+    multiply_tile(k, a, b, c, tiling.locate(k, k.group), config)
 
 
-def gemm(
-    k: Kernel, a: Factor, b: Factor, c: Output, alpha: Number, tiling: Tiling, config: GemmConfig
-) -> None:
-    """One tile of C = A @ B. With alpha = 0 there is nothing to sum, and A and B are not read."""
-    position, tile_m, tile_n = tiling.locate(k)
-    batch = position if tiling.part is None else position[:-1]
-    begin = 0 if tiling.part is None else k.let(position[-1] * tiling.part, "begin")
-    stop = tiling.depth if tiling.part is None else least(begin + tiling.part, tiling.depth)
-    end = k.let(choose(nonzero(alpha), stop, begin), "end")
-
-    panels = Panel(k, a, batch, tile_m), Panel(k, b, batch, tile_n)
+def multiply_tile(k: Kernel, a: Factor, b: Factor, c: Output, place: Place, config: GemmConfig) -> None:
+    panels = Panel(k, a, place.batch, place.tile_m), Panel(k, b, place.batch, place.tile_n)
     rows = a.side.share(k.thread % config.MDIMC, config.MDIMC)
     columns = b.side.share(k.thread // config.MDIMC, config.NDIMC)
     sums = Sums(k, a, b, rows, columns)
-    (_sum_overlapped if config.DOUBLE else _sum_in_turn)(k, sums, panels, begin, end, config)
-    sums.write(c, position, tile_m, tile_n)
+    (_sum_overlapped if config.DOUBLE else _sum_in_turn)(k, sums, panels, place.begin, place.end, config)
+    sums.write(c, place.matrix, place.tile_m, place.tile_n)
 
 
 def _sum_in_turn(
@@ -122,14 +92,3 @@ def _sum_overlapped(
             k.assign(chain(*coming), chain(*fetch(begin + (step + 1) * config.KWG)))
         k.barrier()
         advance((step + 1) % 2, 0)
-
-
-def add_parts(k: Kernel, sums: View, c: Output, elements: Grid, parts: Size) -> None:
-    """Finish one element of C from the sums over each part of K, whose axes are (..., part, n, m)."""
-    number = k.let(k.group * k.threads + k.thread, "number")
-    with k.when(number < elements.count):
-        *batch, n, m = elements.split(number)
-        total = k.variable(sums.memory.dtype, "total")
-        for part in k.loop(0, parts, unroll=16, name="part"):
-            k.assign([total], [fma(sums.load([*batch, part, n, m])[0], 1.0, total)])
-        c.write(k, c.view.at([*batch, n, m]), 0, [total])

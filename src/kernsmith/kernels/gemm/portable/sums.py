@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ...codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
-from ...core.dtypes import HALVES, promote
+from ....codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
+from ....core.dtypes import HALVES, promote
+from ..output import Output
 from .config import Share
-from .operands import Factor, Output
+from .operands import Factor
 
 
 class Sums:

@@ -1,4 +1,4 @@
-"""How a GEMM kernel reads A and B, whatever their strides, and how it writes C."""
+"""How the portable kernel reads A and B, whatever their strides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,23 +6,9 @@ from functools import partial
 from math import gcd
 from typing import Literal, TypeAlias
 
-from ...codegen import (
-    Complex,
-    Index,
-    Kernel,
-    Memory,
-    Number,
-    Size,
-    cast,
-    fma,
-    least,
-    nonzero,
-    pack,
-    select,
-    unpack,
-)
-from ...core.dtypes import DType, at_precision
-from ..views import View
+from ....codegen import Index, Kernel, Memory, Number, Size, least
+from ....core.dtypes import DType
+from ...views import View
 from .config import Share, Side
 
 Reader: TypeAlias = Callable[[Index], list[Number]]
@@ -139,33 +125,3 @@ class Staging:
             ]
 
         return read
-
-
-@dataclass(frozen=True)
-class Output:
-    """Where sums end up, as alpha * sum + beta * old. Its axes are (..., n, m)."""
-
-    view: View
-    precision: DType
-    alpha: Number = 1.0
-    beta: Number = 0.0
-
-    def write(self, k: Kernel, pointer: Memory, index: Index, sums: Sequence[Number]) -> None:
-        """One vector, at a pointer into the view. The old elements are not read where beta is 0."""
-        dtype = at_precision(self.view.memory.dtype, self.precision)
-        count, old = len(sums), list[Number]()
-        if nonzero(self.beta) is not False:
-            old = k.only_if(nonzero(self.beta), lambda: [cast(n, dtype) for n in pointer.load(index, count)])
-        lanes, results = min(count, k.limits.lanes(dtype)), []
-        for i in range(0, count, lanes):
-            kept = _scaled(self.beta, pack(old[i : i + lanes]), 0.0) if old else 0.0
-            results += unpack(_scaled(self.alpha, pack(sums[i : i + lanes]), kept), lanes)
-        pointer.store(index, results)
-
-
-def _scaled(scalar: Number, number: Number, addend: Number) -> Number:
-    """scalar * number + addend. A zero imaginary part is not multiplied, which would turn an Inf into NaN."""
-    if not isinstance(scalar, Complex):
-        return fma(scalar, number, addend)
-    turned = select(nonzero(scalar.imag), Complex.of(number) * 1j)
-    return fma(scalar.imag, turned, fma(scalar.real, number, addend))

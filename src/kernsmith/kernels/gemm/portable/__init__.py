@@ -1,0 +1,5 @@
+"""The portable engine, with CLBlast's Xgemm parameters."""
+
+from .engine import Portable
+
+__all__ = ["Portable"]

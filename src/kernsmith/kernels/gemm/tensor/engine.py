@@ -1,0 +1,161 @@
+"""What the two tensor engines share: what they accept, and how they choose among their tiles."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, TypeVar
+
+from ....codegen import Size
+from ....core.dtypes import HALVES, DType, float32, is_complex, promote, real_part
+from ....core.errors import ConfigError
+from ....core.integers import ceil_div, round_up
+from ....core.layout import ALIGNMENT, Layout
+from ...copy import Copy
+from ...family import FLAG, Arena, Setting, Settings
+from ..engine import BANDS, Engine
+from ..portable import Portable
+from ..portable.config import GemmConfig
+from ..product import as_stored, is_deep, without_repeats
+from ..tiling import Cut, Work, divide
+from .arithmetic import Arithmetic
+from .config import TensorConfig
+from .finish import Finish, Retry
+
+T = TypeVar("T", bound=TensorConfig)
+
+SHALLOWEST = 32
+"""From this k on, the error of the planes' products lies within the bound for a chain of FMAs."""
+
+_PLANES = {"highest": (3,), "high": (2, 3), "tf32": (1, 2, 3)}
+
+
+class TensorEngine(Engine[T]):
+    scales: ClassVar[bool]
+    """Whether it can scale lines into float16's range."""
+
+    @cached_property
+    def dtype(self) -> DType:
+        """Of the operands as they are multiplied or split."""
+        common = promote(self.product.a.dtype, self.product.b.dtype)
+        return common if common in HALVES and self.product.precision == float32 else self.product.precision
+
+    @cached_property
+    def parts(self) -> int:
+        """Real lines in a line."""
+        return 1 + is_complex(self.dtype)
+
+    @cached_property
+    def planes(self) -> tuple[int, ...]:
+        """The legal values of PLANES."""
+        if real_part(self.dtype) != float32:
+            return (1,)
+        return tuple(each for each in _PLANES[self.product.accuracy] if each != 2 or self.scales)
+
+    @property
+    def unmet(self) -> str:
+        product = self.product
+        if self.limits.capability < 80:
+            return "an NVIDIA GPU from sm_80 on"
+        if {is_complex(product.a.dtype), is_complex(product.b.dtype)} != {is_complex(product.precision)}:
+            return "operands that are all real or all complex"
+        truncates = real_part(product.target.dtype) == float32 and product.accuracy != "tf32"
+        least = SHALLOWEST if truncates or self.planes[0] > 1 else 1
+        return f"k of at least {least}" if product.sizes.k < least else ""
+
+    def arithmetic(self, config: T) -> Arithmetic:
+        widens = self.dtype in HALVES and self.product.target.dtype not in HALVES
+        return Arithmetic(real_part(self.dtype), config.PLANES, config.PLANES > 1 or widens)
+
+    def propose(self, given: Settings) -> T:
+        rated, refusal = [], None
+        for shape in dict.fromkeys(each.updated(given) if given else each for each in self.tiles(given)):
+            try:
+                shape.require_within(range(1, 1025), "MWG", "NWG", "KWG")
+                config = self.suited(shape)
+                self.constrain(config := config.updated(given) if given else config)
+            except ConfigError as error:
+                refusal = refusal or error
+                continue
+            splits = [config.SPLIT] if "SPLIT" in given else self._splits(config)
+            rated += [(self.duration(each := replace(config, SPLIT=split)), each) for split in splits]
+        if not rated:
+            raise refusal or ConfigError("no tile fits")
+        return min(rated, key=lambda pair: pair[0])[1]
+
+    def constrain(self, config: T) -> None:
+        config.require_within(self.planes, "PLANES")
+        config.require_within(range(2, 17), "STAGES")
+        config.require_within(range(1, 65537), "SPLIT", "BAND")
+        config.require_within(FLAG, "PACKA", "PACKB")
+        deep_enough = config.PLANES == 1 or self.product.sizes.k >= SHALLOWEST
+        config.require(deep_enough, f"with several PLANES, k is at least {SHALLOWEST}")
+
+    def suggestions(self) -> list[Settings]:
+        shapes = sorted(self._legal(), key=self.duration)[:6]
+        return [{name: each for name, each in shape.settings.items() if name != "SPLIT"} for shape in shapes]
+
+    def space(self) -> Mapping[str, Sequence[Setting]]:
+        return {
+            "STAGES": (2, 3, 4, 5, 6),
+            "PLANES": self.planes,
+            "SPLIT": self.splits(),
+            "BAND": BANDS,
+            **dict.fromkeys(("PACKA", "PACKB"), FLAG),
+        }
+
+    @abstractmethod
+    def tiles(self, given: Settings) -> Iterator[T]:
+        """The shapes among which the model chooses."""
+
+    @abstractmethod
+    def suited(self, shape: T) -> T:
+        """With the stages and the packing that suit it."""
+
+    @abstractmethod
+    def slots(self, config: T) -> int:
+        """Tiles that the device works on at once."""
+
+    def count_tiles(self, config: T) -> int:
+        m, n, _, batch = self.product.sizes
+        return batch * ceil_div(m, config.MWG) * ceil_div(n, config.NWG)
+
+    def divide(self, config: T, rows: int, arena: Arena) -> Work:
+        """Into pieces of so many rows."""
+        width = max(1, ALIGNMENT // self.product.precision.itemsize)
+        cut = Cut(config.MWG, rows, config.KWG, config.SPLIT, config.BAND, width)
+        return divide(self.product, cut, self.limits, arena)
+
+    def finish(self, work: Work, retry: GemmConfig | None) -> Finish:
+        (m, n, _, _), portable = self.product.sizes, Portable(self.product, self.limits)
+        again = retry and Retry(portable.factor("a", retry), portable.factor("b", retry), retry)
+        return Finish(work.output, Size("rows", n), Size("columns", m), again)
+
+    def packed(self, factor: Layout, arena: Arena) -> tuple[Layout, Copy]:
+        """A copy in the working type and the same order, with aligned rows."""
+        source = as_stored(without_repeats(factor))
+        *outer, run = source.shape
+        unit = (128 if run >= 256 else ALIGNMENT) // self.dtype.itemsize
+        padded = arena.take(self.dtype, (*outer, round_up(run, unit)))
+        rows = padded.cropped(source.shape)
+        return (rows.move_last(-2) if is_deep(factor) else rows).broadcast(factor.shape), Copy.of(
+            source, padded
+        )
+
+    def _legal(self) -> Iterator[T]:
+        for shape in self.tiles({}):
+            try:
+                self.constrain(config := self.suited(shape))
+            except ConfigError:
+                continue
+            yield config
+
+    def _splits(self, config: T) -> set[int]:
+        """Those that fill the device, with partial sums no larger than the operands."""
+        product = self.product
+        partial = product.target.size * product.precision.itemsize
+        most = min(product.sizes.k // (2 * config.KWG), product.operand_bytes // (2 * partial))
+        filling = self.slots(config) / self.count_tiles(config)
+        return {
+            max(1, min(most, int(filling * waves))) for waves in (0, 0.25, 0.5, 1, 2) if filling > 0.3
+        } | {1}

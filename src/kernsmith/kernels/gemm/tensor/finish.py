@@ -1,0 +1,140 @@
+"""From the sums in a warp's registers to C, for both tensor engines."""
+
+from dataclasses import dataclass, replace
+from math import gcd
+from typing import TypeAlias
+
+import numpy as np
+
+from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both
+from ....codegen.ptx import WARP, Flag
+from ....codegen.teams import Team
+from ....codegen.values import Real
+from ....core.dtypes import DType, is_complex
+from ....core.layout import ALIGNMENT
+from ..output import Output
+from ..portable.config import GemmConfig
+from ..portable.kernel import multiply_tile
+from ..portable.operands import Factor
+from ..tiling import Place
+from .arithmetic import OCTET, is_suspect
+
+BYTE: DType = np.dtype("u1")
+
+Fragments: TypeAlias = list[list[list[Real]]]
+"""A warp's sums, by octet along N and then along M. Thread 4 g + t has columns 2 t and 2 t + 1 of row g.
+
+Complex operands bring an octet of real parts and then one of imaginary parts, and multiply as real ones do.
+"""
+
+_PATCH_ROW = 256
+"""Bytes."""
+
+
+@dataclass(frozen=True)
+class Retry:
+    """The portable kernel, for a tile that the planes cannot be trusted with."""
+
+    a: Factor
+    b: Factor
+    config: GemmConfig
+
+
+def retry_config(m: int, n: int, warps_m: int, warps_n: int, dtype: DType) -> GemmConfig:
+    """For an m x n tile whose warps each have whole octets."""
+    widest = ALIGNMENT // dtype.itemsize
+    loaders = OCTET * warps_m, OCTET * warps_n
+    widths = gcd(widest, m // loaders[0]), gcd(widest, n // loaders[1])
+    depth = 4 * max(2, warps_m, warps_n)
+    return GemmConfig(m, n, depth, 2, loaders[0], 4 * warps_n, *loaders, *widths, STRM=1, STRN=1, SA=1, SB=1)
+
+
+def room_bytes(warps: int, dtype: DType, retry: GemmConfig | None) -> int:
+    """The shared memory with which so many warps finish their tile."""
+    return max(
+        warps * _patch_bytes(dtype), retry.shared_bytes((dtype.itemsize,) * 2, ALIGNMENT) if retry else 0
+    )
+
+
+def _patch_bytes(dtype: DType) -> int:
+    return OCTET * (_PATCH_ROW + OCTET * dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Finish:
+    c: Output
+    rows: Size
+    columns: Size
+    retry: Retry | None
+
+    def run(
+        self,
+        team: Team,
+        room: Memory,
+        sums: Fragments,
+        corner: tuple[Index, Index],
+        place: Place,
+        doubt: Flag,
+    ) -> None:
+        """Store a team's tile, in which this warp's part starts at `corner`.
+
+        The team has done with `room`, or will have at its next barrier if there is a `retry`.
+        """
+        if not self.retry:
+            self._store(team, room, sums, corner, place)
+            return
+        for total in (total for row in sums for pair in row for total in pair):
+            doubt.note(is_suspect(total))
+        for retrying in team.either(team.any(doubt)):
+            if retrying:
+                a, b, config = self.retry.a, self.retry.b, self.retry.config
+                c = replace(self.c, view=replace(self.c.view, width=gcd(self.c.view.width, config.VWM)))
+                multiply_tile(team, a, b, c, place, config)
+            else:
+                self._store(team, room, sums, corner, place)
+
+    def _store(
+        self, k: Kernel, room: Memory, sums: Fragments, corner: tuple[Index, Index], place: Place
+    ) -> None:
+        """Through a patch of shared memory for each warp, so that C is read and written along its rows."""
+        dtype, size = self.c.precision, _patch_bytes(self.c.precision)
+        warp = Team(k, WARP, room.at(k.thread // WARP * size), size)
+        most = _PATCH_ROW // dtype.itemsize
+        pitch = most + OCTET
+        patch = warp.shared(dtype, OCTET * pitch, "patch")
+        own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
+        top, left = k.let(corner[0], "top"), k.let(corner[1], "left")
+        for y, row in enumerate(_as_complex(sums) if is_complex(dtype) else sums):
+            for x in range(0, len(row) * OCTET, most):
+                pairs = row[x // OCTET : (x + most) // OCTET]
+                for i, pair in enumerate(pairs):
+                    own.store(i * OCTET, pair)
+                warp.barrier()
+                self._drain(warp, patch, pitch, len(pairs) * OCTET, place.matrix, top + y * OCTET, left + x)
+                warp.barrier()
+
+    def _drain(
+        self, warp: Team, patch: Memory, pitch: int, length: int, matrix: list[Index], top: Index, left: Index
+    ) -> None:
+        c, width = self.c, self.c.view.width
+        along = length // width
+        for items in warp.deal(OCTET * along, 4, looped=4):
+            vectors = []
+            for item in items:
+                y, x = item // along, item % along * width
+                exists = both(item < OCTET * along, top + y < self.rows, left + x < self.columns)
+                pointer = c.view.at([*matrix, top + y, left + x])
+                vectors.append((y * pitch + x, exists, pointer, c.old(warp, pointer, 0, width, exists)))
+            for index, exists, pointer, old in vectors:
+                with warp.when(exists):
+                    c.put(warp, pointer, 0, patch.load(index, width), old)
+
+
+def _as_complex(sums: Fragments) -> list[list[list[Number]]]:
+    return [
+        [
+            [Complex(rr - ii, ri + ir) for rr, ri, ir, ii in zip(*pairs, strict=True)]
+            for pairs in zip(real[::2], real[1::2], imag[::2], imag[1::2], strict=True)
+        ]
+        for real, imag in zip(sums[::2], sums[1::2], strict=True)
+    ]

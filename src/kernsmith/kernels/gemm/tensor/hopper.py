@@ -1,0 +1,220 @@
+"""The wgmma engine's constraints, defaults and steps."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import gcd, prod
+from typing import Any, Literal
+
+from ....codegen import Divisor, Size, Step
+from ....codegen.ptx import WARP
+from ....codegen.tensor_map import TensorMap
+from ....core.dtypes import HALVES, float32, float64, real_part
+from ....core.integers import ceil_div, round_up
+from ....core.layout import ALIGNMENT, Layout
+from ...family import Arena, Problem, Setting, Settings
+from ...views import Grid, View
+from ..portable.config import GemmConfig
+from ..product import as_stored, is_deep, row_alignment, without_repeats
+from . import model, planes
+from .config import HopperConfig
+from .engine import TensorEngine
+from .finish import retry_config, room_bytes
+from .hopper_kernel import ROWS, SPAN, WARPGROUP, Feed, Schedule, gemm_hopper, tile_bytes
+from .ring import ring_bytes
+
+_LARGEST_COORDINATE = (1 << 31) - 1024
+
+
+class Hopper(TensorEngine[HopperConfig]):
+    number = 2
+    scales = True
+
+    @property
+    def unmet(self) -> str:
+        if not (self.limits.is_hopper and self.limits.backend == "cuda"):
+            return "an sm_90 GPU through CUDA"
+        if real_part(self.dtype) == float64:
+            return "single or half precision"
+        return super().unmet or "sizes below 2^30" * (max(self.product.sizes) >= 1 << 30)
+
+    def tiles(self, given: Settings) -> Iterator[HopperConfig]:
+        count = given.get("PLANES", self.planes[0])
+        shape = HopperConfig(self.number, 0, 0, 0, PLANES=count if count in self.planes else self.planes[0])  # type: ignore[arg-type]
+        arithmetic = self.arithmetic(shape)
+        depth = 32 if arithmetic.planes == 3 else 128 // arithmetic.element.itemsize
+        for m, n, cluster in model.hopper_tiles(arithmetic):
+            if m % (16 * self.parts) == 0:
+                yield replace(shape, MWG=m // self.parts, NWG=n // self.parts, KWG=depth, CLUSTER=cluster)
+
+    def suited(self, shape: HopperConfig) -> HopperConfig:
+        self._constrain_tile(shape)
+        a, b = (int(self._must_pack(each, shape)) for each in (self.product.a, self.product.b))
+        spare = self.limits.shared_bytes - self.shared_bytes(replace(shape, STAGES=0))
+        return replace(
+            shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + 16))), PACKA=a, PACKB=b
+        )
+
+    def constrain(self, config: HopperConfig) -> None:
+        super().constrain(config)
+        self._constrain_tile(config)
+        for name, factor in (("PACKA", self.product.a), ("PACKB", self.product.b)):
+            config.require(
+                getattr(config, name) >= self._must_pack(factor, config), f"this operand needs {name}"
+            )
+        config.require_fit(self._threads(config), self.shared_bytes(config), self.limits)
+
+    def _constrain_tile(self, config: HopperConfig) -> None:
+        config.require_within(self.planes, "PLANES")
+        arithmetic, rows = self.arithmetic(config), ROWS // self.parts
+        config.require_within((rows, 2 * rows), "NWG")
+        config.require_within([nbytes // arithmetic.element.itemsize for nbytes in (64, 128)], "KWG")
+        config.require_within((1, 2), "CLUSTER")
+        most = (192 if arithmetic.promotes else 256) // self.parts
+        config.require(
+            config.MWG % 16 == 0 and 0 < config.MWG <= most, f"MWG is a multiple of 16 up to {most}"
+        )
+
+    def space(self) -> Mapping[str, Sequence[Setting]]:
+        return {
+            "MWG": range(16, 256 // self.parts + 1, 16),
+            "NWG": (ROWS // self.parts, 2 * ROWS // self.parts),
+            "KWG": (16, 32, 64),
+            "CLUSTER": (1, 2),
+            **super().space(),
+        }
+
+    def duration(self, config: HopperConfig) -> float:
+        return model.hopper_microseconds(self, config)
+
+    def slots(self, config: HopperConfig) -> int:
+        return max(1, self.limits.compute_units // config.CLUSTER) * config.CLUSTER
+
+    def count_tiles(self, config: HopperConfig) -> int:
+        return super().count_tiles(replace(config, NWG=config.NWG * config.CLUSTER)) * config.CLUSTER
+
+    def stage_bytes(self, config: HopperConfig) -> int:
+        return config.PLANES * sum(
+            tile_bytes(self._runs_across(factor), tile * self.parts, config.KWG, self.arithmetic(config))
+            for factor, tile in ((self.product.a, config.MWG), (self.product.b, config.NWG))
+        )
+
+    def shared_bytes(self, config: HopperConfig) -> int:
+        consumers = self._threads(config) // WARPGROUP - 1
+        return ring_bytes(config.STAGES, self.stage_bytes(config)) + consumers * self._room_bytes(config)
+
+    def lower(self, config: HopperConfig, arena: Arena) -> Iterator[Step | Problem[Any]]:
+        a = yield from self._feed("a", config, arena)
+        b = yield from self._feed("b", config, arena)
+        work = self.divide(config, config.NWG * config.CLUSTER, arena)
+        clusters = min(work.pieces, self.slots(config) // config.CLUSTER)
+        arguments = (
+            a,
+            b,
+            self.finish(work, self._retry(config)),
+            Schedule(work.tiling, Size("pieces", work.pieces), Size("clusters", clusters)),
+            self.arithmetic(config),
+            replace(config, SPLIT=1, BAND=1),  # the source depends on neither
+            self._room_bytes(config),
+        )
+        yield Step(
+            gemm_hopper, arguments, clusters * config.CLUSTER, self._threads(config), 1, config.CLUSTER
+        )
+        yield from work.closing
+
+    def _feed(
+        self, name: str, config: HopperConfig, arena: Arena
+    ) -> Generator[Step | Problem[Any], None, Feed]:
+        factor: Layout = getattr(self.product, name)
+        tile, packs = (config.MWG, config.PACKA) if name == "a" else (config.NWG, config.PACKB)
+        lines, sharers = tile * self.parts, config.CLUSTER if name == "a" else 1
+        form: Literal["deep", "across", "planes"] = "across" if self._runs_across(factor) else "deep"
+        box, batch, ranges = (1, lines // sharers, config.KWG), factor.shape[:-2], None
+        if packs and self.dtype not in HALVES:
+            covered = round_up(factor.shape[-1] * self.parts, lines * config.CLUSTER // sharers)
+            step, packed, scaled = self._splitting(factor, covered, config, arena)
+            yield step
+            form, rows = "planes", packed.broadcast((*batch, *packed.shape[-4:]))
+            if scaled:
+                ranges = View.of(
+                    f"{name}_ranges", scaled.broadcast((*batch, *scaled.shape[-2:])), constant=True
+                )
+        else:
+            if packs:
+                factor, copy = self.packed(factor, arena)
+                yield copy
+            rows = factor.move_last(-2) if form == "deep" else factor
+            box = box if form == "deep" else (1, config.KWG // sharers, SPAN)
+        layout, strides = _as_three_axes(rows)
+        steps = tuple(Size(f"{name}_step{axis}", stride) for axis, stride in enumerate(strides[: len(batch)]))
+        return Feed(TensorMap(f"{name}_map", box, layout=layout), form, steps, lines, sharers, ranges)
+
+    def _splitting(
+        self, factor: Layout, covered: int, config: HopperConfig, arena: Arena
+    ) -> tuple[Step, Layout, Layout | None]:
+        """The step, the planes that it fills, and the ranges of the lines that the tiles have `covered`."""
+        arithmetic, factor = self.arithmetic(config), without_repeats(factor)
+        *batch, depth, extent = factor.shape
+        lines, steps = round_up(extent * self.parts, planes.LINES), ceil_div(depth, config.KWG)
+        packed = arena.take(arithmetic.element, (*batch, steps, config.PLANES, lines, config.KWG))
+        threads, reach, along, ranges = 4 * WARP, 4 * planes.DEPTH, lines // planes.LINES, None
+        if config.PLANES == 2:  # a group must see the whole of its lines
+            threads, reach, along = 16 * WARP, steps * config.KWG, ceil_div(covered, planes.LINES)
+            ranges = arena.take(float32, (*batch, along * planes.LINES, planes.RANGE))
+        rows, down = as_stored(factor), ceil_div(steps * config.KWG, reach)
+        width = ALIGNMENT // factor.dtype.itemsize if row_alignment(rows) == ALIGNMENT else 1
+        view = View.of("source", rows, width, constant=True)
+        blocks = planes.Blocks(
+            Grid.of("batch", batch),
+            Divisor.of("along", along),
+            Divisor.of("down", down),
+            Size("reach", reach),
+            Size("lines", lines),
+            Size("padded", steps * config.KWG),
+        )
+        arguments = (
+            planes.Source(view, is_deep(factor), Size("extent", extent), Size("k", depth)),
+            View.of("planes", packed, baked=[config.KWG]),
+            ranges and View.of("ranges", ranges),
+            blocks,
+            arithmetic,
+            config.KWG,
+        )
+        return Step(planes.split_planes, arguments, prod(batch) * along * down, threads), packed, ranges
+
+    def _runs_across(self, factor: Layout) -> bool:
+        """In shared memory. Only halves may."""
+        return self.dtype in HALVES and not is_deep(factor)
+
+    def _must_pack(self, factor: Layout, config: HopperConfig) -> bool:
+        rows = as_stored(factor)
+        return (
+            factor.dtype != self.dtype
+            or factor.neg
+            or not (
+                self.dtype in HALVES or (self.dtype == float32 and config.PLANES == 1 and is_deep(factor))
+            )
+            or row_alignment(rows) != ALIGNMENT
+            or any(stride < 0 for count, stride in rows.axes if count > 1)
+            or (rows.shape[-2] > 1 and rows.strides[-2] == 0)
+            or _as_three_axes(rows)[0].shape[0] > _LARGEST_COORDINATE
+        )
+
+    def _threads(self, config: HopperConfig) -> int:
+        return WARPGROUP * (config.NWG * self.parts // ROWS + 1)
+
+    def _room_bytes(self, config: HopperConfig) -> int:
+        return room_bytes(WARPGROUP // WARP, self.product.precision, self._retry(config))
+
+    def _retry(self, config: HopperConfig) -> GemmConfig | None:
+        shape = config.MWG, ROWS // self.parts, 2, 2
+        return retry_config(*shape, self.product.precision) if config.PLANES > 1 else None
+
+
+def _as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:
+    """With one axis in place of all before the last two, and how far along it a step on each of those goes."""
+    aligned = ALIGNMENT // rows.dtype.itemsize
+    *outer, (count, pitch), (run, _) = [(count, stride * (count > 1)) for count, stride in rows.axes]
+    unit = gcd(*(stride for _, stride in outer)) or aligned
+    extent = 1 + sum((each - 1) * stride for each, stride in outer) // unit
+    layout = rows.with_axes([(extent, unit), (count, pitch or aligned), (run, 1)])
+    return layout, [stride // unit for _, stride in outer]
