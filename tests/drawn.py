@@ -63,7 +63,7 @@ def check_copy(draw, device):
     source.assert_unchanged()
 
 
-def gemm_config(draw):
+def gemm_config(draw, dtype):
     config = {
         "MDIMC": one_of(draw, 1, 2, 4, 8),
         "NDIMC": one_of(draw, 1, 2, 4, 8),
@@ -87,10 +87,15 @@ def gemm_config(draw):
     }
 
 
-def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
-    m, n, k = (one_of(draw, *sizes) for _ in "mnk")
-    batch_a, batch_b = one_of(draw, ((), ()), ((), ()), ((3,), (3,)), ((3,), ()), ((), (2,)), ((2, 1), (3,)))
-    dtype = one_of(draw, *usable(FLOATS, device))
+def tiny_config(draw, dtype):
+    blocks = {name: one_of(draw, 1, 2, 3, 4) for name in ("MWI", "NWI")}
+    return blocks | {"ENGINE": 3, "MATRICES": one_of(draw, 1, 2, 4), "STAGED": one_of(draw, 1, 1, 0)}
+
+
+def check_gemm(draw, device, sizes, configs=gemm_config, depths=None, types=FLOATS, placed_by=placements):
+    m, n, k = (one_of(draw, *each) for each in (sizes, sizes, depths or sizes))
+    batch_a, batch_b = one_of(draw, ((), ()), ((3,), (3,)), ((3,), ()), ((), (2,)), ((2, 1), (3,)))
+    dtype = one_of(draw, *usable(types, device))
     other = one_of(draw, dtype, dtype, dtype, "float32")
     result = dtype if other == dtype or dtype not in ("float16", "bfloat16") else other
     transa, transb = one_of(draw, *"NTC"), one_of(draw, *"NTC")
@@ -99,10 +104,10 @@ def check_gemm(draw, device, sizes=(1, 7, 11, 15, 16, 40, 64, 65)):
     old = random((*np.broadcast_shapes(batch_a, batch_b), m, n), result, 3)
     stored = [x if t == "N" else x.mT.conj() if t == "C" else x.mT for x, t in ((a, transa), (b, transb))]
     placed = [
-        draw(placements(x.ndim)).put(x) for x in (*stored, old if beta else old * np.array(np.nan, result))
+        draw(placed_by(x.ndim)).put(x) for x in (*stored, old if beta else old * np.array(np.nan, result))
     ]
     arrays = [each.array for each in placed]
-    config = gemm_config(draw) if one_of(draw, True, True, True, False) else None
+    config = configs(draw, result) if one_of(draw, True, True, True, False) else None
     planned(ks.blas.gemm, *arrays, alpha=alpha, beta=beta, transa=transa, transb=transb, config=config)(
         *arrays
     )

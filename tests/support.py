@@ -149,6 +149,13 @@ def placements(ndim):
     return st.builds(Placement, st.permutations(range(ndim)), steps, margins)
 
 
+def mostly_dense(ndim):
+    """Mostly with nothing between the elements, as the widest accesses need."""
+    orders = st.sampled_from([list(range(ndim)), [*range(ndim - 2), ndim - 1, ndim - 2]])
+    dense = orders.map(lambda order: Placement(order, [1] * ndim, [(0, 0)] * ndim))
+    return st.sampled_from([dense, dense, placements(ndim)]).flatmap(lambda each: each)
+
+
 def plain(ndim):
     return Placement(list(range(ndim)), [1] * ndim, [(2, 2)] + [(0, 0)] * (ndim - 1))
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from drawn import check_gemm
+from drawn import check_gemm, tiny_config
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, assert_product, random, usable
+from support import FLOATS, assert_product, mostly_dense, random, usable
 
 import kernsmith as ks
 
@@ -37,6 +37,19 @@ CLBLAST = [
 @given(data=st.data())
 def test_any_layout_and_config(any_limits, part, data):
     check_gemm(data.draw, any_limits, sizes=[(1, 7, 11, 15, 64), (16, 40, 65, 128)][part])
+
+
+@given(data=st.data())
+def test_tiny_matrices_in_any_layout_and_config(any_limits, data):
+    check_gemm(data.draw, any_limits, (1, 2, 3, 4, 7, 8, 16), tiny_config, placed_by=mostly_dense)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(2, 2, 2), (3, 3, 3), (4, 1, 4), (13, 5, 9), (24, 24, 24), (33, 33, 33)]
+)
+def test_default_for_a_large_batch_of_tiny_matrices(m, n, k):
+    a, b = random((70001 // m, m, k)), random((70001 // m, k, n), seed=1)
+    assert_product(ks.matmul(a, b), a, b)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

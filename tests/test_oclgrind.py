@@ -6,10 +6,10 @@ import sys
 from functools import partial
 
 import pytest
-from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm
+from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm, tiny_config
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import assert_product, assert_transform, random
+from support import assert_product, assert_transform, mostly_dense, random
 
 import kernsmith as ks
 from kernsmith.codegen import Buffer, Step
@@ -51,6 +51,7 @@ def planted_race():
 CASES = {
     "copy": drawn(check_copy),
     "gemm": drawn(partial(check_gemm, sizes=(1, 7, 11, 16, 20))),
+    "tiny gemm": drawn(partial(check_gemm, sizes=(1, 3, 4, 8), configs=tiny_config, placed_by=mostly_dense)),
     "fft": drawn(partial(check_fft, longest=300)),
     "real fft": drawn(
         partial(check_fft, longest=200, names=("rfft", "irfft", "dct", "idst", "rfftn", "irfftn"))

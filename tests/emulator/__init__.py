@@ -66,7 +66,18 @@ WORDS = {
 
 def library(source, *options, mode=ctypes.RTLD_LOCAL):
     with TemporaryDirectory() as folder:
-        command = ["g++", "-x", "c++", "-", "-shared", "-fPIC", "-w", "-Wno-psabi", "-fno-strict-aliasing", *options]
+        command = [
+            "g++",
+            "-x",
+            "c++",
+            "-",
+            "-shared",
+            "-fPIC",
+            "-w",
+            "-Wno-psabi",
+            "-fno-strict-aliasing",
+            *options,
+        ]
         subprocess.run([*command, "-o", f"{folder}/built.so"], input=source, text=True, check=True)
         return ctypes.CDLL(f"{folder}/built.so", mode)
 
@@ -84,15 +95,21 @@ def translated(source):
 
     def call(statement):
         text, bindings = statement[1], re.split(r'"([=+]?)\w"(?=\()', statement[2].replace('"memory"', ""))
-        operands = [(access, code.rstrip(" :,")) for access, code in zip(bindings[1::2], bindings[2::2], strict=True)]
-        name, *options = next(make(*found.groups()) for key, make in INSTRUCTIONS.items() if (found := re.search(key, text)))
+        operands = [
+            (access, code.rstrip(" :,")) for access, code in zip(bindings[1::2], bindings[2::2], strict=True)
+        ]
+        name, *options = next(
+            make(*found.groups()) for key, make in INSTRUCTIONS.items() if (found := re.search(key, text))
+        )
         called.add(name)
         used = [
             operands[int(token[1:])] if token[0] == "%" else ("", token)
             for token in re.findall(r"%\d+|(?<=[ ,])-?\d+(?=[,;])", text)
         ]
         values = "".join(f"auto v{i} = {code}; " for i, (access, code) in enumerate(used) if not access)
-        pointers = "".join(f"(void*)&{code if access else f'v{i}'}, " for i, (access, code) in enumerate(used))
+        pointers = "".join(
+            f"(void*)&{code if access else f'v{i}'}, " for i, (access, code) in enumerate(used)
+        )
         first, second = map(int, [*options, 0, 0][:2])
         return f"{{ {values}void* operands[] = {{{pointers}0}}; {name}(operands, {first}, {second}); }}"
 
@@ -111,7 +128,9 @@ def encoded(tensor_map, address):
     assert all(each > 0 and each % 16 == 0 for each in (address, *layout.byte_strides[:-1]))
     assert max(tensor_map.box) <= 256
     assert tensor_map.box[-1] * layout.dtype.itemsize in (64, 128)
-    return struct.pack("11q40x", address, layout.dtype.itemsize, *layout.shape, *layout.byte_strides, *tensor_map.box)
+    return struct.pack(
+        "11q40x", address, layout.dtype.itemsize, *layout.shape, *layout.byte_strides, *tensor_map.box
+    )
 
 
 class HostMemory(Allocation):
@@ -135,12 +154,21 @@ class EmulatedContext(Context):
 
     def _launcher(self, step, program, tables, slots):
         def launch(queue, addresses, scalars):
-            values = [struct.pack("Q", addresses[each.layout.slot] + each.layout.offset) for each in step.buffers]
-            values += [struct.pack(each.dtype.char, getattr(scalars[each.position], each.part)) for each in step.scalars]
+            values = [
+                struct.pack("Q", addresses[each.layout.slot] + each.layout.offset) for each in step.buffers
+            ]
+            values += [
+                struct.pack(each.dtype.char, getattr(scalars[each.position], each.part))
+                for each in step.scalars
+            ]
             values += [encoded(each, addresses[each.layout.slot]) for each in step.maps]
-            values += [struct.pack("q", each) for each in [t.address for t in tables] + [s.value for s in step.sizes]]
+            values += [
+                struct.pack("q", each) for each in [t.address for t in tables] + [s.value for s in step.sizes]
+            ]
             cells = queue.upload(np.frombuffer(b"".join(each.ljust(128) for each in values), np.uint8))
-            pointers = (ctypes.c_void_p * len(values))(*range(cells.address, cells.address + 128 * len(values), 128))
+            pointers = (ctypes.c_void_p * len(values))(
+                *range(cells.address, cells.address + 128 * len(values), 128)
+            )
             shape = step.groups, step.threads, step.cluster, program.shared_bytes
             fault = machine().launch(program.entry, pointers, *shape)
             assert not fault, fault

@@ -6,11 +6,11 @@ from ..core.dtypes import DType
 from ..core.integers import round_up
 from ..core.layout import ALIGNMENT
 from .dialects import Space
-from .indices import Condition, Index, Truth
+from .indices import Condition, Index, Int, Truth
 from .kernel import Kernel
 from .listing import current
 from .memory import Memory
-from .ptx import WARP, WORD, Made, asm, word
+from .ptx import WARP, WORD, Made, asm, uniform, word
 
 
 class Team(Kernel):
@@ -45,7 +45,7 @@ class Team(Kernel):
             own=word("{}", int(truth) if isinstance(truth, bool) else truth),
             barrier=self._barrier,
         )
-        return Condition(found.code)
+        return Condition(uniform(Int(found.code), 2).code)
 
 
 def retyped(memory: Memory, dtype: DType, name: str) -> Memory:
