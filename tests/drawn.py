@@ -89,7 +89,7 @@ def gemm_config(draw, dtype):
 
 def tiny_config(draw, dtype):
     blocks = {name: one_of(draw, 1, 2, 3, 4) for name in ("MWI", "NWI")}
-    return blocks | {"ENGINE": 3, "MATRICES": one_of(draw, 1, 2, 4), "STAGED": one_of(draw, 1, 1, 0)}
+    return blocks | {"ENGINE": 4, "MATRICES": one_of(draw, 1, 2, 4), "STAGED": one_of(draw, 1, 1, 0)}
 
 
 def check_gemm(draw, device, sizes, configs=gemm_config, depths=None, types=FLOATS, placed_by=placements):

@@ -13,7 +13,7 @@ from support import FLOATS, assert_product, mostly_dense, random
 import kernsmith as ks
 from kernsmith.kernels.gemm import problem
 
-WARPS, HOPPER = 1, 2
+WARPS, HOPPER, TURNED = 1, 2, 3
 SINGLE = ["float32", "complex64"]
 
 
@@ -38,7 +38,7 @@ def hopper(device):
 
 def multiplied(a, b, engine, precision="highest", **config):
     """With one tile, so that few kernels serve all the tests."""
-    tile = {"MWG": 32, "NWG": 32, "MWARPS": 2, "NWARPS": 2, "KWG": 32, "STAGES": 3}
+    tile = {"MWG": 32, "NWG": 32, "MWARPS": 2, "NWARPS": 2, "KWG": 32, "STAGES": 2}
     if engine == HOPPER:
         tile = {"MWG": 32, "NWG": 64, "CLUSTER": 1, "PLANES": {"highest": 3, "high": 2, "tf32": 1}[precision]}
     config = {"ENGINE": engine, "SPLIT": 1, **tile, **config}
@@ -68,14 +68,24 @@ def warp_config(draw, dtype):
     return (
         common_config(draw)
         | tile
-        | {"ENGINE": WARPS, "MWARPS": across, "NWARPS": down, "KWG": one_of(draw, 16, 32)}
+        | {
+            "ENGINE": WARPS,
+            "MWARPS": across,
+            "NWARPS": down,
+            "DOUBLE": one_of(draw, 0, 1),
+            "KWG": one_of(draw, 16, 32),
+        }
     )
 
 
 def hopper_config(draw, dtype):
     tile = {"MWG": one_of(draw, 16, 32, 80), "NWG": one_of(draw, 64, 128) // (1 + ("complex" in dtype))}
     depth = one_of(draw, 32, 64) if tile["MWG"] < 80 else 32
-    return common_config(draw) | tile | {"ENGINE": HOPPER, "KWG": depth, "CLUSTER": one_of(draw, 1, 2)}
+    return (
+        common_config(draw)
+        | tile
+        | {"ENGINE": one_of(draw, HOPPER, HOPPER, TURNED), "KWG": depth, "CLUSTER": one_of(draw, 1, 2)}
+    )
 
 
 @given(data=st.data())
@@ -187,7 +197,7 @@ def test_tf32_rounds_its_operands_to_nearest(engine, transposed):
 
 @pytest.mark.parametrize("batch", [(), (3,)])
 def test_a_product_with_too_much_scratch_runs_in_panels(hopper, monkeypatch, batch):
-    a, b = random((*batch, 300, 32)), random((*batch, 32, 40), seed=1)
+    a, b = random((*batch, 40, 32)), random((*batch, 32, 300), seed=1)
     config = {"ENGINE": HOPPER, "MWG": 32, "NWG": 64, "CLUSTER": 1}
     most = ks.plan(ks.matmul, a, b, config=config).scratch_bytes - 1
     monkeypatch.setattr(problem, "_MOST_SCRATCH", most)
@@ -206,7 +216,7 @@ def test_a_product_with_too_much_scratch_runs_in_panels(hopper, monkeypatch, bat
         ("float32", 64, {"ENGINE": WARPS, "MWARPS": 0}, "MWARPS is one of"),
         ("float32", 64, {"ENGINE": WARPS, "VWM": 4}, "unknown parameter VWM"),
         ("float64", 64, {"ENGINE": HOPPER}, "single or half precision"),
-        ("float16", 65, {"ENGINE": 3}, "from 1 to 64"),
+        ("float16", 65, {"ENGINE": 4}, "from 1 to 64"),
         ("float16", 64, {"ENGINE": 7}, "ENGINE is one of"),
     ],
 )

@@ -35,7 +35,8 @@ INSTRUCTIONS = {
     r"^cp.async.c[ag]": lambda: ("copy_later",),
     r"^ldmatrix.*\.x(\d)(.trans)?": lambda count, turned: ("load_matrices", count, bool(turned)),
     r"^mma.*\.m(\d+)n8k\d+.row.col.\w+.(\w+)": lambda rows, name: ("mma", TYPES[name], int(rows) // 8),
-    r"^wgmma.mma.*n(\d+)k\d+.f32.(\w+)": lambda columns, name: ("wgmma", TYPES[name], columns),
+    r"^wgmma.mma.*n(\d+)k\d+.f32.(\w+).*}, {": lambda columns, name: ("wgmma_held", TYPES[name], columns),
+    r"^wgmma.mma.*n(\d+)k\d+.f32.(\w+)": lambda columns, name: ("wgmma_shared", TYPES[name], columns),
     r"^mbarrier.init": lambda: ("initialise",),
     r"^mbarrier.arrive(.expect_tx)?": lambda expects: ("arrive", bool(expects)),
     r"mapa.*mbarrier.arrive": lambda: ("arrive_remote",),
@@ -128,9 +129,8 @@ def encoded(tensor_map, address):
     assert all(each > 0 and each % 16 == 0 for each in (address, *layout.byte_strides[:-1]))
     assert max(tensor_map.box) <= 256
     assert tensor_map.box[-1] * layout.dtype.itemsize in (64, 128)
-    return struct.pack(
-        "11q40x", address, layout.dtype.itemsize, *layout.shape, *layout.byte_strides, *tensor_map.box
-    )
+    geometry = *layout.shape, *layout.byte_strides, *tensor_map.box
+    return struct.pack("12q", address, layout.dtype.itemsize, tensor_map.rounds, *geometry)
 
 
 class HostMemory(Allocation):

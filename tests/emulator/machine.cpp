@@ -20,7 +20,7 @@ struct Phased { int expected, pending, bytes, parity; };
 struct Warp { Barrier barrier; uint64_t posted[2][32][8]; };
 struct Group { int number, rank; std::vector<char> shared; Barrier barriers[16]; std::vector<Warp> warps; };
 struct Thread { int number; Group* group; ucontext_t context; bool done; std::deque<std::vector<Work>> pending{1}; };
-struct Map { char* address; int64_t size, shape[3], strides[3], box[3]; };
+struct Map { char* address; int64_t size, rounds, shape[3], strides[3], box[3]; };
 
 static ucontext_t scheduler;
 static Thread* self;
@@ -153,21 +153,31 @@ void mma(Operands o, int type, int octets) {
   }
 }
 
-void wgmma(Operands o, int type, int columns) {
+void wgmma(Operands o, int type, int columns, bool held) {
   std::vector<void*> sums(o, o + columns / 2);
   o += sums.size();
-  uint64_t a = as<uint64_t>(o[0]), b = as<uint64_t>(o[1]);
-  bool adds = as<int>(o[2]), turn_a = type != TF32 && as<int>(o[5]), turn_b = type != TF32 && as<int>(o[6]);
+  int depth = type == TF32 ? 8 : 16, g = self->number % 32 / 4;
+  std::vector<double> rows;
+  if (held) {
+    auto lanes = exchange(o, 4, 4);
+    for (int i = 0; i < 32; i++) rows.push_back(element((uint16_t*)&lanes[4 * g + i / 2 % 4][i / 16 + i / 8 % 2 * 2] + i % 2, type));
+    o += 3;
+  }
+  uint64_t a = held ? 0 : as<uint64_t>(o[0]), b = as<uint64_t>(o[1]);
+  bool adds = as<int>(o[2]), turn_a = type != TF32 && as<int>(o[5]), turn_b = type != TF32 && as<int>(o[held ? 5 : 6]);
   self->pending.back().push_back([=] {
     for (size_t i = 0; i < sums.size(); i++) {
-      int t = self->number % 128, row = t / 32 * 16 + t % 32 / 4 + i / 2 % 2 * 8, column = i / 4 * 8 + t % 4 * 2 + i % 2;
+      int t = self->number % 128, lower = i / 2 % 2, row = t / 32 * 16 + g + 8 * lower, column = i / 4 * 8 + t % 4 * 2 + i % 2;
       double total = adds ? as<float>(sums[i]) : 0;
-      for (int k = 0; k < (type == TF32 ? 8 : 16); k++)
-        total += described(a, row, k, type, turn_a) * described(b, column, k, type, turn_b);
+      for (int k = 0; k < depth; k++)
+        total += (held ? rows[16 * lower + k] : described(a, row, k, type, turn_a)) * described(b, column, k, type, turn_b);
       as<float>(sums[i]) = truncated(total);
     }
   });
 }
+
+void wgmma_shared(Operands o, int type, int columns) { wgmma(o, type, columns, false); }
+void wgmma_held(Operands o, int type, int columns) { wgmma(o, type, columns, true); }
 
 void initialise(Operands o, int, int) { as<uint64_t>(shared_at(as<int>(o[0]), 8)) = as<int>(o[1]) * 257; }
 void arrive(Operands o, int expects, int) { signal(as<int>(o[0]), self->group, 1, expects ? as<int>(o[1]) : 0); }
@@ -189,7 +199,7 @@ void copy_box(Operands o, int multicast, int) {
       for (int axis = 0; axis < 3; axis++) inside &= at[axis] < map.shape[axis], offset += at[axis] * map.strides[axis];
       uint32_t value = 0;
       if (inside) memcpy(&value, map.address + offset, map.size);
-      if (map.size == 4) value = rounded(as<float>(&value), 13) << 13;
+      if (map.rounds) value = rounded(as<float>(&value), 13) << 13;
       memcpy(shared_at(swizzled(target + i * map.size, span), map.size, &group), &value, map.size);
     }
     signal(as<int>(o[5]), &group, 0, -map.box[1] * span);

@@ -104,7 +104,7 @@ def uniform(index: Index, limit: int) -> Int:
     return Int(f"(int){agreed}", limit)
 
 
-def pin(variables: Iterable[Value]) -> None:
+def pin(variables: Iterable[Real]) -> None:
     """Keep the compiler from moving uses of these variables to before this point."""
     asm("", pinned=Updated(list(variables)))
 

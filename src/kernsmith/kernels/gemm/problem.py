@@ -10,6 +10,7 @@ from typing import Any
 from ...codegen import Step
 from ...core.dtypes import HALVES, HostArray, float32, is_complex, promote, real_part
 from ...core.errors import ConfigError
+from ...core.integers import round_up
 from ...core.layout import ALIGNMENT, Layout, coalesce
 from ...core.limits import BOUNDLESS, Limits
 from ..family import Arena, Config, Judge, Key, Problem, Setting, Settings, ragged
@@ -17,10 +18,12 @@ from .engine import Engine
 from .portable import Portable, defaults
 from .product import ACCURACIES, Product, Sizes, is_deep
 from .reference import judge_product
-from .tensor import Hopper, Warps
+from .tensor import Hopper, TurnedHopper, Warps
 from .tiny import Tiny
 
-_ENGINES: dict[Setting, type[Engine[Any]]] = {each.number: each for each in (Portable, Warps, Hopper, Tiny)}
+_ENGINES: dict[Setting, type[Engine[Any]]] = {
+    each.number: each for each in (Portable, Warps, Hopper, TurnedHopper, Tiny)
+}
 _FOR_ONE_SHAPE = ("SPLIT", "PACKA", "PACKB")
 _MOST_SCRATCH = 2 << 30
 """A product that needs more is computed in panels."""
@@ -98,13 +101,18 @@ class Gemm(Product, Problem[Config]):
         return [config.settings for _, _, config in ranked] + others
 
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        engine = _ENGINES[config.settings["ENGINE"]](self, limits)
-        if _scratch_bytes(engine, config) <= _MOST_SCRATCH or not (halves := self._halves()):
-            yield from engine.lower(config, arena)
+        def scratch(gemms: Sequence[Gemm]) -> int:
+            return max(_scratch_bytes(kind(each, limits), config) for each in gemms)
+
+        kind, panels = _ENGINES[config.settings["ENGINE"]], [self]
+        if scratch(panels) > _MOST_SCRATCH:
+            panels = min([panels, *self._halvings()], key=scratch)
+        if len(panels) == 1:
+            yield from kind(self, limits).lower(config, arena)
             return
-        for half in halves:
+        for panel in panels:
             with arena.lending():
-                yield from half.lower(config, limits, arena)
+                yield from panel.lower(config, limits, arena)
 
     def relatives(self) -> Iterator["Gemm"]:
         sizes = (*self.target.shape, self.sizes.k)
@@ -161,24 +169,19 @@ class Gemm(Product, Problem[Config]):
             raise ConfigError(f"ENGINE={number} needs {engine.unmet}")
         return engine
 
-    def _halves(self) -> list["Gemm"]:
-        """Cut across the batch, or else across the longer side. None if there is nothing to cut."""
-        shape = self.target.shape
-        axis = max(
-            range(len(shape)), key=lambda axis: (axis < len(shape) - 2 and shape[axis] > 1, shape[axis])
-        )
-        unit = 1 if axis < len(shape) - 2 else 256  # whole tiles, and the same alignment
-        if not (middle := (shape[axis] + unit - 1) // (2 * unit) * unit or shape[axis] // 2 // unit):
-            return []
-        within = {"target": axis, "a": axis, "b": axis}
-        if axis >= len(shape) - 2:
-            within = {"target": axis, "ba"[axis - len(shape)]: -1}
-        return [
-            replace(
-                self, **{name: _stretch(getattr(self, name), each, *ends) for name, each in within.items()}
-            )  # type: ignore[arg-type]
-            for ends in ((0, middle), (middle, shape[axis]))
-        ]
+    def _halvings(self) -> Iterator[list["Gemm"]]:
+        """The ways to cut it in two: across a batch axis, N or M."""
+        ndim = self.target.ndim
+        for axis, extent in enumerate(self.target.shape):
+            unit = 1 if axis < ndim - 2 else 256  # whole tiles, and the same alignment
+            factors = {"a": axis, "b": axis} if axis < ndim - 2 else {"ba"[axis - ndim]: -1}
+            if (middle := round_up(extent, 2 * unit) // 2) < extent:
+                cuts = [("target", axis), *factors.items()]
+                halves: list[dict[str, Any]] = [
+                    {name: _stretch(getattr(self, name), along, *ends) for name, along in cuts}
+                    for ends in ((0, middle), (middle, extent))
+                ]
+                yield [replace(self, **half) for half in halves]
 
 
 def _stretch(layout: Layout, axis: int, start: int, stop: int) -> Layout:

@@ -14,8 +14,9 @@ CODE = f"{_SIZE}s"
 """For `struct`."""
 
 _TYPES = {
-    2: cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
-    4: cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+    (2, False): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+    (4, False): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT32,
+    (4, True): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
 }
 _SWIZZLES = {
     64: cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_64B,
@@ -40,7 +41,7 @@ def encoder(tensor_map: TensorMap, context: int) -> Callable[[int], bytes]:
     def encode(address: int) -> bytes:
         memory = ctypes.create_string_buffer(_SIZE + _ALIGNMENT)
         start = -ctypes.addressof(memory) % _ALIGNMENT
-        array = int(_TYPES[size]), layout.ndim, ctypes.c_void_p(address + layout.offset)
+        array = int(_TYPES[size, tensor_map.rounds]), layout.ndim, ctypes.c_void_p(address + layout.offset)
         check((bare("cuCtxPushCurrent")(ctypes.c_void_p(context)),))
         status = bare("cuTensorMapEncodeTiled")(ctypes.byref(memory, start), *array, *geometry, *options)
         bare("cuCtxPopCurrent")(None)

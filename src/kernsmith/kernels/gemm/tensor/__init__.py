@@ -1,6 +1,6 @@
 """The engines that run on NVIDIA's tensor cores."""
 
-from .hopper import Hopper
+from .hopper import Hopper, TurnedHopper
 from .warps import Warps
 
-__all__ = ["Hopper", "Warps"]
+__all__ = ["Hopper", "TurnedHopper", "Warps"]

@@ -85,6 +85,19 @@ def is_too_small(order: Value) -> Condition:
     return Condition(f"{order} < {2 * SMALLEST - 1}u")
 
 
+class Smallest:
+    """Keeps track of the smallest value that a thread has split."""
+
+    def __init__(self) -> None:
+        self._order = word("~0u")
+        self.is_too_small = is_too_small(self._order)
+
+    def watch(self, values: Sequence[Real]) -> Sequence[Real]:
+        for order in map(smallness, values):
+            current().line(f"{self._order} = {order} < {self._order} ? {order} : {self._order};")
+        return values
+
+
 def is_suspect(total: Real) -> Condition:
     """Whether a sum of planes' products may be wrong: an Inf splits into NaNs, and small products underflow."""
     order = smallness(total)

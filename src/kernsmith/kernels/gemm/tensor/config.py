@@ -21,12 +21,17 @@ class TensorConfig(Config):
     PACKA: int = 0
     PACKB: int = 0
 
+    def packs(self, name: str) -> bool:
+        return bool(self.PACKA if name == "a" else self.PACKB)
+
 
 @dataclass(frozen=True)
 class WarpConfig(TensorConfig):
     MWARPS: int = 1
     NWARPS: int = 1
     """How the group's warps are arranged."""
+    DOUBLE: int = 0
+    """Whether a warp reads what its next instructions multiply while these run."""
 
 
 @dataclass(frozen=True)

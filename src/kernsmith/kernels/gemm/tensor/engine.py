@@ -129,7 +129,9 @@ class TensorEngine(Engine[T]):
     def finish(self, work: Work, retry: GemmConfig | None) -> Finish:
         (m, n, _, _), portable = self.product.sizes, Portable(self.product, self.limits)
         again = retry and Retry(portable.factor("a", retry), portable.factor("b", retry), retry)
-        return Finish(work.output, Size("rows", n), Size("columns", m), again)
+        down, along = map(abs, self.product.target.strides[-2:])
+        turned = not work.closing and work.output.view.width == 1 and down < along
+        return Finish(work.output, Size("rows", n), Size("columns", m), turned, again)
 
     def packed(self, factor: Layout, arena: Arena) -> tuple[Layout, Copy]:
         """A copy in the working type and the same order, with aligned rows."""

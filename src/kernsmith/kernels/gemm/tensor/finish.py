@@ -11,6 +11,7 @@ from ....codegen.ptx import WARP, Flag
 from ....codegen.teams import Team
 from ....codegen.values import Real
 from ....core.dtypes import DType, is_complex
+from ....core.integers import ceil_power_of_two
 from ....core.layout import ALIGNMENT
 from ..output import Output
 from ..portable.config import GemmConfig
@@ -65,6 +66,8 @@ class Finish:
     c: Output
     rows: Size
     columns: Size
+    turned: bool
+    """Whether C is contiguous along N after all."""
     retry: Retry | None
 
     def run(
@@ -116,18 +119,31 @@ class Finish:
     def _drain(
         self, warp: Team, patch: Memory, pitch: int, length: int, matrix: list[Index], top: Index, left: Index
     ) -> None:
-        c, width = self.c, self.c.view.width
-        along = length // width
-        for items in warp.deal(OCTET * along, 4, looped=4):
-            vectors = []
-            for item in items:
-                y, x = item // along, item % along * width
-                exists = both(item < OCTET * along, top + y < self.rows, left + x < self.columns)
-                pointer = c.view.at([*matrix, top + y, left + x])
-                vectors.append((y * pitch + x, exists, pointer, c.old(warp, pointer, 0, width, exists)))
-            for index, exists, pointer, old in vectors:
-                with warp.when(exists):
-                    c.put(warp, pointer, 0, patch.load(index, width), old)
+        c, width, strides = self.c, self.c.view.width, self.c.view.strides[-2:]
+        along = WARP // OCTET if self.turned else min(WARP, ceil_power_of_two(length // width))
+        row, column = (
+            (warp.thread % OCTET, warp.thread // OCTET)
+            if self.turned
+            else (warp.thread // along, warp.thread % along * width)
+        )
+        rows, columns = (
+            warp.let(self.rows - top - row, "rows"),
+            warp.let(self.columns - left - column, "columns"),
+        )
+        first, sums = c.view.at([*matrix, top + row, left + column]), patch.at(row * pitch + column)
+        spots = [
+            (
+                y * pitch + x,
+                y * strides[0] + x * strides[1],
+                both(row + y < OCTET, column + x < length, rows > y, columns > x),
+            )
+            for y in range(0, OCTET, WARP // along)
+            for x in range(0, length, along * width)
+        ]
+        olds = [c.old(warp, first, offset, width, exists) for _, offset, exists in spots]
+        for (spot, offset, exists), old in zip(spots, olds, strict=True):
+            with warp.when(exists):
+                c.put(warp, first, offset, sums.load(spot, width), old)
 
 
 def _as_complex(sums: Fragments) -> list[list[list[Number]]]:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import gcd, prod
-from typing import Any, Literal
+from typing import Any
 
 from ....codegen import Divisor, Size, Step
 from ....codegen.ptx import WARP
@@ -11,15 +11,17 @@ from ....codegen.tensor_map import TensorMap
 from ....core.dtypes import HALVES, float32, float64, real_part
 from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT, Layout
+from ....core.limits import Limits
 from ...family import Arena, Problem, Setting, Settings
 from ...views import Grid, View
 from ..portable.config import GemmConfig
-from ..product import as_stored, is_deep, row_alignment, without_repeats
+from ..product import Product, as_stored, is_deep, row_alignment, without_repeats
 from . import model, planes
 from .config import HopperConfig
 from .engine import TensorEngine
+from .feeds import Feed, Strips
 from .finish import retry_config, room_bytes
-from .hopper_kernel import ROWS, SPAN, WARPGROUP, Feed, Schedule, gemm_hopper, tile_bytes
+from .hopper_kernel import ROWS, WARPGROUP, Schedule, gemm_hopper
 from .ring import ring_bytes
 
 _LARGEST_COORDINATE = (1 << 31) - 1024
@@ -48,19 +50,17 @@ class Hopper(TensorEngine[HopperConfig]):
 
     def suited(self, shape: HopperConfig) -> HopperConfig:
         self._constrain_tile(shape)
-        a, b = (int(self._must_pack(each, shape)) for each in (self.product.a, self.product.b))
+        a, b = (int(self._must_pack(name, shape) or shape.packs(name)) for name in "ab")
+        shape = replace(shape, PACKA=a, PACKB=b)
         spare = self.limits.shared_bytes - self.shared_bytes(replace(shape, STAGES=0))
-        return replace(
-            shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + 16))), PACKA=a, PACKB=b
-        )
+        return replace(shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + 16))))
 
     def constrain(self, config: HopperConfig) -> None:
         super().constrain(config)
         self._constrain_tile(config)
-        for name, factor in (("PACKA", self.product.a), ("PACKB", self.product.b)):
-            config.require(
-                getattr(config, name) >= self._must_pack(factor, config), f"this operand needs {name}"
-            )
+        for name in "ab":
+            needed = self._must_pack(name, config)
+            config.require(config.packs(name) >= needed, f"this operand needs PACK{name.upper()}")
         config.require_fit(self._threads(config), self.shared_bytes(config), self.limits)
 
     def _constrain_tile(self, config: HopperConfig) -> None:
@@ -93,10 +93,7 @@ class Hopper(TensorEngine[HopperConfig]):
         return super().count_tiles(replace(config, NWG=config.NWG * config.CLUSTER)) * config.CLUSTER
 
     def stage_bytes(self, config: HopperConfig) -> int:
-        return config.PLANES * sum(
-            tile_bytes(self._runs_across(factor), tile * self.parts, config.KWG, self.arithmetic(config))
-            for factor, tile in ((self.product.a, config.MWG), (self.product.b, config.NWG))
-        )
+        return sum(self._strips(name, config).nbytes for name in "ab")
 
     def shared_bytes(self, config: HopperConfig) -> int:
         consumers = self._threads(config) // WARPGROUP - 1
@@ -125,28 +122,31 @@ class Hopper(TensorEngine[HopperConfig]):
         self, name: str, config: HopperConfig, arena: Arena
     ) -> Generator[Step | Problem[Any], None, Feed]:
         factor: Layout = getattr(self.product, name)
-        tile, packs = (config.MWG, config.PACKA) if name == "a" else (config.NWG, config.PACKB)
-        lines, sharers = tile * self.parts, config.CLUSTER if name == "a" else 1
-        form: Literal["deep", "across", "planes"] = "across" if self._runs_across(factor) else "deep"
-        box, batch, ranges = (1, lines // sharers, config.KWG), factor.shape[:-2], None
-        if packs and self.dtype not in HALVES:
-            covered = round_up(factor.shape[-1] * self.parts, lines * config.CLUSTER // sharers)
+        strips, batch, ranges = self._strips(name, config), factor.shape[:-2], None
+        if strips.form == "planes":
+            covered = round_up(factor.shape[-1] * self.parts, strips.lines * config.CLUSTER // strips.sharers)
             step, packed, scaled = self._splitting(factor, covered, config, arena)
             yield step
-            form, rows = "planes", packed.broadcast((*batch, *packed.shape[-4:]))
+            rows = packed.broadcast((*batch, *packed.shape[-4:]))
             if scaled:
-                ranges = View.of(
-                    f"{name}_ranges", scaled.broadcast((*batch, *scaled.shape[-2:])), constant=True
-                )
+                ranges = View.of(f"{name}_ranges", scaled.broadcast(batch + scaled.shape[-2:]), constant=True)
         else:
-            if packs:
+            if config.packs(name):
                 factor, copy = self.packed(factor, arena)
                 yield copy
-            rows = factor.move_last(-2) if form == "deep" else factor
-            box = box if form == "deep" else (1, config.KWG // sharers, SPAN)
+            rows = factor if strips.across else factor.move_last(-2)
         layout, strides = _as_three_axes(rows)
         steps = tuple(Size(f"{name}_step{axis}", stride) for axis, stride in enumerate(strides[: len(batch)]))
-        return Feed(TensorMap(f"{name}_map", box, layout=layout), form, steps, lines, sharers, ranges)
+        rounds = self.arithmetic(config).element == float32
+        return Feed(TensorMap(f"{name}_map", strips.box, rounds, layout=layout), strips, steps, ranges)
+
+    def _strips(self, name: str, config: HopperConfig) -> Strips:
+        lines, sharers = (config.MWG, config.CLUSTER) if name == "a" else (config.NWG, 1)
+        if config.packs(name) and self.dtype not in HALVES:
+            size = self.arithmetic(config).element.itemsize
+            return Strips("planes", lines * self.parts, config.KWG, size, config.PLANES, sharers)
+        deep = is_deep(getattr(self.product, name))
+        return Strips("deep" if deep else "across", lines, config.KWG, self.dtype.itemsize, 1, sharers)
 
     def _splitting(
         self, factor: Layout, covered: int, config: HopperConfig, arena: Arena
@@ -181,18 +181,14 @@ class Hopper(TensorEngine[HopperConfig]):
         )
         return Step(planes.split_planes, arguments, prod(batch) * along * down, threads), packed, ranges
 
-    def _runs_across(self, factor: Layout) -> bool:
-        """In shared memory. Only halves may."""
-        return self.dtype in HALVES and not is_deep(factor)
-
-    def _must_pack(self, factor: Layout, config: HopperConfig) -> bool:
-        rows = as_stored(factor)
+    def _must_pack(self, name: str, config: HopperConfig) -> bool:
+        """TF32 is read only along K, and of three planes only B's can be made in registers."""
+        factor: Layout = getattr(self.product, name)
+        rows, single = as_stored(factor), {1: is_deep(factor), 2: False, 3: name == "b"}[config.PLANES]
         return (
             factor.dtype != self.dtype
             or factor.neg
-            or not (
-                self.dtype in HALVES or (self.dtype == float32 and config.PLANES == 1 and is_deep(factor))
-            )
+            or not (self.dtype in HALVES or (self.dtype == float32 and single))
             or row_alignment(rows) != ALIGNMENT
             or any(stride < 0 for count, stride in rows.axes if count > 1)
             or (rows.shape[-2] > 1 and rows.strides[-2] == 0)
@@ -208,6 +204,17 @@ class Hopper(TensorEngine[HopperConfig]):
     def _retry(self, config: HopperConfig) -> GemmConfig | None:
         shape = config.MWG, ROWS // self.parts, 2, 2
         return retry_config(*shape, self.product.precision) if config.PLANES > 1 else None
+
+
+class TurnedHopper(Hopper):
+    """It computes the transposed product, so that a large A takes B's place and a short N takes M's."""
+
+    number = 3
+
+    def __init__(self, product: Product, limits: Limits) -> None:
+        super().__init__(
+            replace(product, a=product.b, b=product.a, target=product.target.move_last(-2)), limits
+        )
 
 
 def _as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:

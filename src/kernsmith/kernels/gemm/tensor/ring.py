@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....codegen import Index, Kernel
+from ....codegen import Index, Kernel, Memory
 from ....codegen.ptx import WARP, Counter, address, asm
 from ....codegen.tensor_map import TensorMap
 from .finish import BYTE
@@ -23,7 +23,8 @@ class Ring:
 
     def __init__(self, k: Kernel, stages: int, stage_bytes: int, reading_warps: int, cluster: int) -> None:
         self._k, self._stages, self._stage_bytes, self._cluster = k, stages, stage_bytes, cluster
-        start = address(k.shared(BYTE, stages * stage_bytes + SWIZZLE_SPAN, "tiles"))
+        self._shared = k.shared(BYTE, stages * stage_bytes + SWIZZLE_SPAN, "tiles")
+        self._start = start = address(self._shared)
         self._tiles = k.let((start + (SWIZZLE_SPAN - 1)) // SWIZZLE_SPAN * SWIZZLE_SPAN, "tiles")
         self._barriers = address(k.shared(np.dtype("u8"), 2 * stages, "barriers"))
         with k.when(k.thread < 1):
@@ -63,6 +64,10 @@ class Ring:
         """For a consumer: wait for the next stage to be full, and return its address."""
         self._wait(self._full(self._turn), lag=0)
         return self._stage()
+
+    def memory(self, at: Index) -> Memory:
+        """For ordinary loads from an address."""
+        return self._shared.at(at - self._start)
 
     def release(self, age: int) -> None:
         """This warp is done with the stage of so many turns ago."""

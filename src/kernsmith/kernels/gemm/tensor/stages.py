@@ -19,12 +19,14 @@ from .arithmetic import OCTET
 
 @dataclass(frozen=True)
 class Operand:
-    """Its axes are (..., line, k) if it is deep, and else (..., k, line). The view's width may overhang."""
+    """Its axes are (..., line, k) if it is deep, and else (..., k, line)."""
 
     view: View
     deep: bool
     extent: Size
     tile: int
+    overhangs: bool
+    """Whether the last vector of a run is only partly there, which takes longer to guard."""
 
 
 def stage_shape(dtype: DType, deep: bool, tile: int, depth: int) -> tuple[int, int]:
@@ -42,6 +44,7 @@ class Stages:
     ) -> None:
         view, deep = operand.view, operand.deep
         self._k, self._view, self._deep, self._dtype = k, view, deep, view.memory.dtype
+        self._overhangs = operand.overhangs
         self._rows, self._pitch = stage_shape(self._dtype, deep, operand.tile, depth)
         self._run, self._size = depth if deep else operand.tile, self._rows * self._pitch
         self._shared = replace(
@@ -66,7 +69,7 @@ class Stages:
         target = self._shared.at(stage * self._size + self._row * self._pitch + self._column)
         rows, run, waiting = k.let(rows - self._row, "rows"), k.let(run - self._column, "run"), []
         for x in range(0, self._run, self._along * width):
-            nbytes = k.let(choose(run > x, least(run - x, width) * size, 0), "bytes")
+            nbytes = k.let(least(run - x, width) * size, "bytes") if self._overhangs else width * size
             for y in range(0, self._rows, k.threads // self._along):
                 fits = both(self._row + y < self._rows, self._column + x < self._run)
                 offset, spot = y * strides[0] + x * strides[1], y * self._pitch + x
@@ -80,7 +83,7 @@ class Stages:
                         f"[$target], [$source], {width * size}, $bytes;",
                         target=target.at(spot),
                         source=source.at(offset),
-                        bytes=choose(rows > y, nbytes, 0),
+                        bytes=choose(both(rows > y, run > x), nbytes, 0),
                     )
 
         def put() -> None:

@@ -1,15 +1,17 @@
 """The mma.sync kernel. It reads its operands where they lie, and splits float32 in registers."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from math import prod
+from typing import Any
 
 from ....codegen import Index, Kernel, choose
-from ....codegen.ptx import WARP, Flag, Updated, asm, word
+from ....codegen.ptx import WARP, Flag, Updated, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
 from ....core.dtypes import HALVES, float64, is_complex
 from ..tiling import Tiling
-from .arithmetic import OCTET, Arithmetic, is_too_small, smallness
+from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
 from .finish import BYTE, Finish, Fragments
 from .stages import Operand, Stages, stage_shape
@@ -39,7 +41,7 @@ def gemm_warps(
         [[define("0", arithmetic.total, stem="sum") for _ in range(2)] for _ in range(across)]
         for _ in range(down)
     ]
-    smallest = word("~0u")
+    smallest = Smallest()
     steps = k.let((place.end - place.begin + (config.KWG - 1)) // config.KWG, "steps")
 
     def load(step: Index) -> list[Callable[[], None]]:
@@ -50,36 +52,55 @@ def gemm_warps(
         asm("cp.async.commit_group;")
         return puts
 
-    def multiply(stage: Index, ks: range) -> None:
-        rows, columns = (
-            ring.read(stage, first, span // OCTET, ks, as_rows=ring is rings[0])
+    def read(step: Index, depth: int) -> list[list[Real]]:
+        """The octets of rows, and then those of columns."""
+        ks = range(depth, depth + arithmetic.depth)
+        return [
+            octet
             for ring, first, span in zip(rings, corner, spans, strict=True)
-        )
-        if arithmetic.splits:
-            for value in (value for octet in rows + columns for value in octet):
-                k.assign([smallest], [word("{0} < {1} ? {0} : {1}", smallness(value), smallest)])
-        split = (lambda words: [words]) if dtype in HALVES else arithmetic.split
-        right = list(map(split, columns))
+            for octet in ring.read(step % config.STAGES, first, span // OCTET, ks, as_rows=ring is rings[0])
+        ]
+
+    def split(octet: Sequence[Real]) -> list[list[Real]]:
+        if dtype in HALVES:
+            return [list(octet)]
+        return arithmetic.split(smallest.watch(octet) if arithmetic.splits else octet)
+
+    def multiply(octets: Sequence[Sequence[Real]]) -> None:
+        columns = list(map(split, octets[down:]))
         for y in range(0, down, 2):
-            _accumulate(k, arithmetic, list(map(split, rows[y : y + 2])), right, sums[y : y + 2])
+            _accumulate(k, arithmetic, list(map(split, octets[y : y + 2])), columns, sums[y : y + 2])
+
+    def arrive(puts: Sequence[Callable[[], None]]) -> None:
+        """Wait for the next step's tiles."""
+        for put in puts:
+            put()
+        asm(f"cp.async.wait_group {config.STAGES - 2};")
+        k.barrier()
 
     for step in k.loop(0, config.STAGES - 1, name="step"):
         for put in load(step):
             put()
+    arrive([])
+    depths = range(0, config.KWG, arithmetic.depth)
+    held: list[Any] = [k.variables(octet, "held") for octet in read(0, 0)] if config.DOUBLE else []
     for step in k.loop(0, steps, name="step"):
-        asm(f"cp.async.wait_group {config.STAGES - 2};")
-        k.barrier()
-        stage = k.let(step % config.STAGES, "stage")
-        puts = load(k.let(step + (config.STAGES - 1), "ahead"))
-        for depth in range(0, config.KWG, arithmetic.depth):
-            multiply(stage, range(depth, depth + arithmetic.depth))
-        for put in puts:
-            put()
+        octets, puts = held, load(k.let(step + (config.STAGES - 1), "ahead"))
+        for depth in depths:
+            if not config.DOUBLE:
+                multiply(read(step, depth))
+                continue
+            if depth == depths[-1]:
+                arrive(puts)
+            following = read(step + 1, 0) if depth == depths[-1] else read(step, depth + depths.step)
+            multiply(octets)
+            octets = following
+        k.assign(chain(*held), chain(*octets)) if config.DOUBLE else arrive(puts)
     asm("cp.async.wait_group 0;")
 
     doubt = Flag("doubt")
     if arithmetic.splits:
-        doubt.note(is_too_small(smallest))
+        doubt.note(smallest.is_too_small)
     else:
         k.barrier()
     start = place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]

@@ -10,7 +10,7 @@ from ....codegen.ptx import WARP
 from ....core.dtypes import HALVES, float64, real_part
 from ....core.integers import ceil_div
 from ....core.layout import ALIGNMENT, Layout
-from ...family import Arena, Problem, Setting, Settings
+from ...family import FLAG, Arena, Problem, Setting, Settings
 from ...views import View
 from ..portable.config import GemmConfig
 from ..product import as_stored, is_deep, row_alignment
@@ -48,6 +48,7 @@ class Warps(TensorEngine[WarpConfig]):
     def constrain(self, config: WarpConfig) -> None:
         super().constrain(config)
         config.require_within(_WARPS, "MWARPS", "NWARPS")
+        config.require_within(FLAG, "DOUBLE")
         config.require_within(range(1, 513), "MWG", "NWG", "KWG")
         rows, depth = 2 * OCTET // self.parts, self.arithmetic(config).depth
         config.require(config.MWG % (OCTET * config.MWARPS) == 0, f"{OCTET} * MWARPS divides MWG")
@@ -66,6 +67,7 @@ class Warps(TensorEngine[WarpConfig]):
             **dict.fromkeys(("MWG", "NWG"), (8, 16, 32, 48, 64, 96, 128, 256)),
             "KWG": (8, 16, 32, 64, 128),
             **dict.fromkeys(("MWARPS", "NWARPS"), _WARPS),
+            "DOUBLE": FLAG,
             **super().space(),
         }
 
@@ -85,7 +87,9 @@ class Warps(TensorEngine[WarpConfig]):
             for tile, factor in ((config.MWG, self.product.a), (config.NWG, self.product.b))
             if self.copy_bytes(factor) < 4
         )
-        registers = self._sum_registers(config) + lines // OCTET * words + 2 * waiting + 48
+        registers = (
+            self._sum_registers(config) + lines // OCTET * words * (1 + config.DOUBLE) + 2 * waiting + 48
+        )
         return max(1, min(16, 16384 // (WARP * registers) * 4 * WARP // _threads(config)))
 
     def copy_bytes(self, factor: Layout) -> int:
@@ -108,8 +112,10 @@ class Warps(TensorEngine[WarpConfig]):
                 factor, copy = self.packed(factor, arena)
                 yield copy
             width = (ALIGNMENT if packs else self.copy_bytes(factor)) // self.dtype.itemsize
-            view = View.of(f"{name}_tiles", factor.move_last(-2) if deep else factor, width, constant=True)
-            operands.append(Operand(view, deep, Size(f"{name}_lines", factor.shape[-1]), tile))
+            rows = factor.move_last(-2) if deep else factor
+            view, extent = View.of(f"{name}_tiles", rows, width, constant=True), factor.shape[-1]
+            overhangs = rows.shape[-1] % width > 0
+            operands.append(Operand(view, deep, Size(f"{name}_lines", extent), tile, overhangs))
         work = self.divide(config, config.NWG, arena)
         arguments = (
             *operands,

@@ -21,7 +21,7 @@ _MOST_MOVED = 128
 
 
 class Tiny(Engine[TinyConfig]):
-    number = 3
+    number = 4
 
     @property
     def unmet(self) -> str:
@@ -29,7 +29,7 @@ class Tiny(Engine[TinyConfig]):
         return "" if min(sizes) > 0 and max(sizes) <= _LARGEST else f"m, n and k from 1 to {_LARGEST}"
 
     def propose(self, given: Settings) -> TinyConfig:
-        (m, n, k, batch), limits, size = self.product.sizes, self.limits, self.product.precision.itemsize
+        (m, n, k, _), limits, size = self.product.sizes, self.limits, self.product.precision.itemsize
         if limits.is_cpu:
             config = TinyConfig(self.number, min(m, 8), min(n, max(1, 16 // min(m, 8))), 256, 1, 0)
             return config.updated(given)
