@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from . import bench, db, devices, tune
+from . import bandwidth, bench, db, devices, tune
 from .options import Debug, new_app
 
 app = new_app()
 for command in (devices.devices, bench.bench, tune.tune):
     app.command()(command)
+app.command(context_settings=bandwidth.PARSING)(bandwidth.bandwidth)
 app.add_typer(db.app, name="db", help="Import, export and inspect tuning results.")
 
 

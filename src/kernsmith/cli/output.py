@@ -21,12 +21,13 @@ class Report:
     def __init__(self, as_json: bool, as_csv: bool) -> None:
         if as_json and as_csv:
             raise ValueError("choose either --json or --csv")
-        self._as_json, self._as_csv = as_json, as_csv
+        self.as_json, self._as_csv = as_json, as_csv
+        self.for_people = not (as_json or as_csv)
 
     def print(
         self, document: Any, rows: Sequence[Mapping[str, Any]], show: Callable[[Console], object]
     ) -> None:
-        if self._as_json:
+        if self.as_json:
             print(json.dumps(_finite(document), indent=2))
         elif self._as_csv:
             writer = csv.DictWriter(
@@ -52,7 +53,7 @@ def table(left: Sequence[str], right: Sequence[str], rows: Sequence[Sequence[str
     return result
 
 
-def progress() -> Progress:
+def progress(auto_refresh: bool = True) -> Progress:
     columns = (
         BarColumn(),
         TaskProgressColumn(),
@@ -60,7 +61,12 @@ def progress() -> Progress:
         TextColumn("{task.description}", markup=False),
     )
     return Progress(
-        *columns, console=errors, transient=errors.is_terminal, redirect_stdout=False, refresh_per_second=2
+        *columns,
+        console=errors,
+        transient=errors.is_terminal,
+        redirect_stdout=False,
+        auto_refresh=auto_refresh,
+        refresh_per_second=2,
     )
 
 

@@ -55,11 +55,14 @@ def find_device(name: str) -> Device:
     raise DeviceError(f"there is no device {name!r}; there is {listed}. {HOW_TO_GET_A_DEVICE}")
 
 
+def current_device() -> Device:
+    """Without opening it."""
+    return _chosen_device.get() or find_device(os.getenv("KERNSMITH_DEVICE", ""))
+
+
 def current_queue() -> Queue:
     refuse_forked()
-    return (
-        chosen_queue.get() or (_chosen_device.get() or find_device(os.getenv("KERNSMITH_DEVICE", ""))).queue
-    )
+    return chosen_queue.get() or current_device().queue
 
 
 @contextmanager
