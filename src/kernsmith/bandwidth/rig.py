@@ -23,6 +23,8 @@ from .transfers import MEMORIES, Place, Transfer
 
 _MOST_HELPERS = 16
 """Threads that fill, verify or compile. They are idle while anything is timed."""
+_STAGGERED = 1.5
+"""An executor that takes this much longer than its longest transfer did not run them all at once."""
 
 
 class Rig:
@@ -99,6 +101,12 @@ class Rig:
                         self._verify(lanes)
             if method.validate == 0:
                 self._verify(lanes)
+        for executor, members in groups.items():
+            longest = max(result.each[i].total for i in members)
+            if len(members) > 1 and executors[executor].total > _STAGGERED * longest:
+                self._machine.note(
+                    f"{executor} ran some transfers partly in turn, so their figures do not add up"
+                )
         return result
 
     def _record(self, result: Result, seconds: float, teams: dict[Place, list[Lane]]) -> None:
