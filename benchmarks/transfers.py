@@ -52,7 +52,7 @@ def drivers_copy(source_kind, target_kind, nbytes):
         source.write(4 * start, source_words(b"", 0, start, CHUNK).view("u1"))
     stream = endpoint.stream()
     copy = stream.copier(source, target, 0, nbytes)
-    work = copy if endpoint.device.limits.backend == "cuda" else lambda: stream.run(copy)
+    work = copy if endpoint.device.limits.backend == "cuda" else lambda: stream.run(copy, False)
     return nbytes / race(stream.queue, {"driver": work}, burst=0.02)["driver"] / 1e9
 
 

@@ -99,8 +99,11 @@ def test_the_copy_engine_between_managed_blocks(machine):
     assert_measured(outcome(machine, line, launching=Launching(offset=1)))
 
 
-def test_two_devices_work_on_each_others_memory():
-    assert_measured(outcome(several_devices(), "2 2 G[0,1]->G[0,1]->G[0,1] G0->D1->G1", single_stream=False))
+def test_two_devices_work_on_each_others_memory(device):
+    """Where there is only one CPU runtime, it plays both."""
+    lone_cpu = device.type == "cpu" and len(Machine().endpoints) < 2
+    machine = Machine([device, device]) if lone_cpu else several_devices()
+    assert_measured(outcome(machine, "2 2 G[0,1]->G[0,1]->G[0,1] G0->D1->G1", single_stream=False))
 
 
 def test_an_opencl_device_with_memory_of_its_own(opencl):

@@ -137,6 +137,12 @@ def test_cuda_compiles_without_spills(jobs, config, stamped, architecture):
     assert re.search(r"(\d+) bytes spill stores", log)[1] == "0"
 
 
+def test_cuda_takes_hints_whatever_its_architecture_is_called():
+    limits = replace(H100, architecture="generic")
+    step = TransferStep([Job(1, 1, 64, 1)], TransferConfig(temporal=1), Launching(), limits, False).step
+    assert "ld.global.cs" in step.source(limits).text
+
+
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
 def test_no_race_and_no_stray_access(tmp_path):
     options = ["--data-races", "--uniform-writes", "--max-errors", "3", "--build-options", "-cl-opt-disable"]

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.dtypes import HostArray
 from ..kernels.transfer import FILL_WORD
 from ..runtime.endpoint import Block
-from .machine import GUARD_BYTES, Machine
+from .machine import GUARD_BYTES, Machine, block_bytes
 from .method import Method
 from .transfers import MOST_ENDS, Transfer
 
@@ -52,7 +52,7 @@ class Buffers:
     ) -> None:
         self._transfer, self._number, self._method, self._pool = transfer, number, method, pool
         self._offset, self._floats = method.offset, transfer.nbytes // 4
-        nbytes = method.offset + transfer.nbytes + GUARD_BYTES
+        nbytes = block_bytes(transfer, method.offset)
         self.sources, self.targets = (
             [machine.allocate(place, transfer.executor, nbytes) for place in places]
             for places in (transfer.sources, transfer.targets)

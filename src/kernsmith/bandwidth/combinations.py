@@ -13,7 +13,7 @@ from .machine import Machine
 from .method import Method, read_config
 from .presets import indices, obstacle
 from .settings import Settings
-from .survey import Case, Survey, limit_tests
+from .survey import Case, Survey, limit
 from .transfers import ABSENT_EXECUTORS, ABSENT_MEMORIES, EXECUTORS, MEMORIES, MOST_TESTS, Place, Transfer
 
 
@@ -32,17 +32,17 @@ def sweep(nbytes: int, settings: Settings, machine: Machine, at_random: bool = F
             break
     if not (tests or seconds):
         advice = "set SWEEP_TEST_LIMIT or SWEEP_TIME_LIMIT" + ", or lower SWEEP_MAX" * (not at_random)
-        limit_tests(MOST_TESTS + 1 if at_random else total, advice)
+        limit(MOST_TESTS + 1 if at_random else total, 0, advice)
     random_sizes = settings.switch("SWEEP_RAND_BYTES")
     random = Random(settings.number("SWEEP_SEED", int(time.time())) if at_random or random_sizes else 0)
     config = read_config(settings) if any(each.executor.letter == "G" for each in pool) else TransferConfig()
     method = Method.read(settings, machine, [pool] if lengths[-1] > 1 else [[each] for each in pool])
 
-    # No test needs more of a memory than that of the transfers which use it most.
-    longest = lengths[-1] if at_random else fewest if seconds and not tests else longest
-    for place in {place for each in pool for place in each.sources + each.targets}:
-        keenest = sorted(pool, key=lambda each: -(each.sources + each.targets).count(place))
-        machine.check(keenest[:longest], method.offset)
+    # No test needs more of a supply of memory than the longest test of the transfers that need it most.
+    needs = {each: machine.needs(each, method.offset) for each in pool}
+    for supply in {supply for need in needs.values() for supply in need}:
+        keenest = sorted(pool, key=lambda each: -needs[each][supply])
+        machine.check(keenest[: lengths[-1] if at_random else longest], method.offset)
 
     def series() -> Iterator[Case]:
         chosen: Iterable[Sequence[Transfer]] = chain.from_iterable(combinations(pool, n) for n in lengths)

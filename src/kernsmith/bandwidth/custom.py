@@ -1,23 +1,22 @@
 """The user's own tests, from a config file or the command line."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ..kernels.transfer import TransferConfig
-from .grammar import Census, Line, lines_of
+from .grammar import Census, Line
 from .machine import Machine
 from .method import Method, read_config
 from .settings import Settings
-from .survey import Case, Survey, limit_tests, sized
-from .transfers import MOST_TESTS
+from .survey import Case, Survey, limit, sized
 
 MOST_FILE_BYTES = 16 << 20
 MOST_LINE_LENGTH = 1 << 18
-MOST_IN_ALL = 250_000
-"""Transfers, over all tests and sizes."""
+MOST_LINES = 500_000
 
 
 class Script(NamedTuple):
@@ -39,7 +38,10 @@ def read_file(path: Path, census: Census) -> Script:
 
 def read_text(text: str, name: str, census: Census) -> Script:
     tests, remarks, total = list[Case](), list[str](), 0
-    for number, line in lines_of(text):
+    if len(lines := re.split(r"\r\n|\r|\n", text, maxsplit=MOST_LINES)) > MOST_LINES:
+        raise ValueError(f"{name} has more than the limit of {MOST_LINES:,} lines")
+    # Files that were joined may each have brought a byte-order mark.
+    for number, line in enumerate((each.lstrip("\ufeff") for each in lines), 1):
         origin = f"{name}, line {number}"
         if len(line) > MOST_LINE_LENGTH:
             raise ValueError(
@@ -50,10 +52,7 @@ def read_text(text: str, name: str, census: Census) -> Script:
         elif line and (transfers := Line(line, origin, census).test()):
             tests.append(Case(transfers, number=len(tests) + 1, remarks=remarks))
             remarks, total = [], total + len(transfers)
-            if total > MOST_IN_ALL or len(tests) > MOST_TESTS:
-                raise ValueError(
-                    f"{origin}: past the limit of {MOST_TESTS:,} tests or {MOST_IN_ALL:,} transfers"
-                )
+            limit(len(tests), total, f"split {name} before line {number}")
     if not tests:
         raise ValueError(f'{name} holds no test; one looks like "1 4 (G0->G0->G0)"')
     return Script(tests, remarks)
@@ -71,9 +70,8 @@ def survey(script: Script, nbytes: int, settings: Settings, machine: Machine) ->
         config.threads(machine.endpoints[executor.index].device.limits)
     sweep = [nbytes] if nbytes else _sizes(settings)
     sizes = [sweep[:1] if all(each.nbytes for each in test.transfers) else sweep for test in tests]
-    limit_tests(sum(map(len, sizes)), "sweep fewer sizes")
-    if sum(len(test.transfers) * len(its) for test, its in zip(tests, sizes, strict=True)) > MOST_IN_ALL:
-        raise ValueError(f"that is more than the limit of {MOST_IN_ALL:,} transfers; sweep fewer sizes")
+    total = sum(len(test.transfers) * len(its) for test, its in zip(tests, sizes, strict=True))
+    limit(sum(map(len, sizes)), total, "sweep fewer sizes")
     cases = [
         replace(test, transfers=sized(test.transfers, size), config=config, remarks=() if i else test.remarks)
         for test, its in zip(tests, sizes, strict=True)

@@ -14,7 +14,7 @@ from .method import KERNEL_VARIABLES, Method, read_config
 from .presets import device_letter
 from .results import Result
 from .settings import Settings
-from .survey import Case, Cell, Conclusion, Labels, Outcome, Survey, Table, limit_tests, sized
+from .survey import Case, Cell, Conclusion, Labels, Outcome, Survey, Table, limit, sized
 from .transfers import Place, Transfer
 
 _AXES = {
@@ -105,7 +105,8 @@ def hbm(nbytes: int, settings: Settings, machine: Machine) -> Survey:
     for read in reads:
         machine.check_route(read)
     counts = settings.numbers("NUM_SUB_EXECS", [machine.units(read.executor) for read in reads])
-    limit_tests(len(reads) * len(counts) * prod(map(len, axes.values())), "shorten the lists")
+    tests = len(reads) * len(counts) * prod(map(len, axes.values()))
+    limit(tests, tests, "shorten the lists")
     cases = [
         replace(case, row={"Device": str(read.executor), **case.row})
         for read in reads
@@ -142,7 +143,8 @@ def _grid(
     counts: Sequence[int],
     settings: Settings,
 ) -> list[Case]:
-    limit_tests(len(counts) * prod(map(len, axes.values())), "shorten the lists")
+    tests = len(counts) * prod(map(len, axes.values()))
+    limit(tests, tests * len(transfers), "shorten the lists")
     columns = {_column(count): [replace(each, workers=count) for each in transfers] for count in counts}
     cases = []
     for values in product(*axes.values()):

@@ -1,7 +1,7 @@
 """TransferBench's notation for transfers, and the expansion of its wildcards."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -52,7 +52,7 @@ class Line:
     """`origin` names it in errors."""
 
     def __init__(self, text: str, origin: str, census: Census) -> None:
-        self._text, self._origin, self._census = _COMMENT.split(text, 1)[0], origin, census
+        self._text, self._origin, self._census = _COMMENT.split(text, maxsplit=1)[0], origin, census
         self._words = [_Word(match[0], match.start() + 1) for match in _WORD.finditer(self._text)]
         self._next = 0
         self._transfers: list[Transfer] = []
@@ -227,11 +227,6 @@ class Line:
 
     def _fault(self, column: int, cause: str) -> ValueError:
         return ValueError(f"{self._where(column)}: {cause}")
-
-
-def lines_of(text: str) -> Iterator[tuple[int, str]]:
-    """Numbered as an editor does. Files that were joined may each have brought a byte-order mark."""
-    return enumerate((line.lstrip("\ufeff") for line in re.split(r"\r\n|\r|\n", text)), 1)
 
 
 def _quoted(text: str) -> str:

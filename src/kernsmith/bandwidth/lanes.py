@@ -163,10 +163,10 @@ class Queued(Lane):
 
     def _queue(self) -> None:
         self._began = perf_counter()
-        self._stream.run(self._work)
+        self._stream.run(self._work, self._origin is not None)
 
     def _finish(self) -> None:
-        self._stream.queue.finish()
+        self._stream.finish()
         self._ended = perf_counter()
 
 

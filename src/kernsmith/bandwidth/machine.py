@@ -21,6 +21,10 @@ GUARD_BYTES = 256
 """After each buffer's data, where nothing may be written."""
 
 
+def block_bytes(transfer: Transfer, offset: int) -> int:
+    return offset + transfer.nbytes + GUARD_BYTES
+
+
 class Machine:
     """Devices are looked for only once something needs them."""
 
@@ -92,28 +96,24 @@ class Machine:
         if any(not each.workers for each in transfers):
             for each in transfers:
                 if each.workers or each.executor.letter != "G":
-                    cause = (
-                        "0 sub-executors asks for a search, so all of the test must have 0 and a G executor"
-                    )
+                    cause = "0 sub-executors asks for a search, so every transfer needs 0 and a G executor"
                     raise each.executor.fault(cause)
         if sum(each.workers for each in transfers if each.executor.letter == "C") > MOST_THREADS:
             raise first.fault(f"the test has more than the limit of {MOST_THREADS:,} CPU threads")
-        needs: Counter[str] = Counter()
+        needs = sum((self.needs(each, offset) for each in transfers), Counter[str]())
         for transfer in transfers:
-            nbytes = offset + transfer.nbytes + GUARD_BYTES
             for memory in transfer.sources + transfer.targets:
-                for pool in self._pools(memory):
-                    needs[pool] += nbytes
-                    if needs[pool] > self._free[pool]:
-                        total = sum(
-                            offset + each.nbytes + GUARD_BYTES
-                            for each in transfers
-                            for end in each.sources + each.targets
-                            if pool in self._pools(end)
+                for supply in self._supplies(memory):
+                    if (need := needs[supply]) > (free := self._free[supply]):
+                        raise memory.fault(
+                            f"the test needs {need:,} bytes on {supply}, and {free:,} are free"
                         )
-                        cause = f"the test needs {total:,} bytes on {pool}, and {self._free[pool]:,} are free"
-                        raise memory.fault(cause)
-                self._check_block(memory, transfer.executor, nbytes)
+                self._check_block(memory, transfer.executor, block_bytes(transfer, offset))
+
+    def needs(self, transfer: Transfer, offset: int) -> Counter[str]:
+        """Bytes from each supply of memory."""
+        uses = Counter(name for end in transfer.sources + transfer.targets for name in self._supplies(end))
+        return Counter({name: count * block_bytes(transfer, offset) for name, count in uses.items()})
 
     def check_route(self, transfer: Transfer) -> None:
         """Raise unless the transfer's executor and memories exist, and the one can reach the others."""
@@ -173,7 +173,7 @@ class Machine:
                     f"{memory} needs {nbytes:,} bytes, and {endpoint.device} takes {most:,} at once"
                 )
 
-    def _pools(self, memory: Place) -> Iterator[str]:
+    def _supplies(self, memory: Place) -> Iterator[str]:
         """The names of the supplies that it draws on. Each is asked once how much is free."""
         supplies = {}
         owner = None if MEMORIES[memory.letter].on_host else self.endpoints[memory.index]

@@ -79,7 +79,11 @@ class Method:
         if (validate := settings.number("ALWAYS_VALIDATE")) < 0:
             machine.note("nothing is verified, since ALWAYS_VALIDATE is -1")
         if not (count and repeats):
-            machine.note("each test runs until Ctrl-C, and is then verified and reported")
+            if searches:
+                raise settings.fault(
+                    "NUM_SUBITERATIONS" if count else "NUM_ITERATIONS", "is 0, which a search cannot use"
+                )
+            machine.note("the first test runs until Ctrl-C and is then reported; no other runs")
         return cls(
             count if repeats else 0,
             settings.number("NUM_WARMUPS"),

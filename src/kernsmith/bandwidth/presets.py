@@ -8,7 +8,7 @@ from itertools import product
 from .machine import Machine
 from .method import Method, read_config
 from .settings import Settings
-from .survey import Case, Cell, Conclusion, Outcome, Survey, Table, limit_tests
+from .survey import Case, Cell, Conclusion, Outcome, Survey, Table, limit
 from .transfers import MOST_ENDS, NODE_MEMORIES, Place, Transfer
 
 
@@ -150,7 +150,8 @@ def _by_workers(
     machine.check_place(next(iter(columns.values())).sources[0], executes=False)
     if not (counts := range(settings.number("SWEEP_MIN"), settings.number("SWEEP_MAX") + 1)):
         raise settings.fault("SWEEP_MAX", f"is less than SWEEP_MIN, {counts.start}")
-    limit_tests(len(counts) * len(columns), "lower SWEEP_MAX")
+    tests = len(counts) * len(columns)
+    limit(tests, tests, "lower SWEEP_MAX")
     cases = []
     for column, transfer in columns.items():
         if reason := obstacle(machine, transfer):

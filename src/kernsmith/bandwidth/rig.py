@@ -24,7 +24,7 @@ from .transfers import MEMORIES, Place, Transfer
 _MOST_HELPERS = 16
 """Threads that fill, verify or compile. They are idle while anything is timed."""
 _STAGGERED = 1.5
-"""An executor that takes this much longer than its longest transfer did not run them all at once."""
+"""A test that takes this much longer than its longest transfer did not have all under way throughout."""
 
 
 class Rig:
@@ -101,12 +101,11 @@ class Rig:
                         self._verify(lanes)
             if method.validate == 0:
                 self._verify(lanes)
-        for executor, members in groups.items():
-            longest = max(result.each[i].total for i in members)
-            if len(members) > 1 and executors[executor].total > _STAGGERED * longest:
-                self._machine.note(
-                    f"{executor} ran some transfers partly in turn, so their figures do not add up"
-                )
+        if len(transfers) > 1 and result.total.mean > _STAGGERED * max(each.mean for each in result.each):
+            self._machine.note(
+                "some tests took much longer than their longest transfer: launching or waiting for a turn "
+                "took the rest, so add up no figures, and go by the CPU-timed total"
+            )
         return result
 
     def _record(self, result: Result, seconds: float, teams: dict[Place, list[Lane]]) -> None:

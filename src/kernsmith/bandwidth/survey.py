@@ -14,7 +14,7 @@ from .machine import Machine
 from .method import Method
 from .results import Result
 from .rig import Rig
-from .transfers import MOST_TESTS, Transfer
+from .transfers import MOST_IN_ALL, MOST_TESTS, Transfer
 
 Labels: TypeAlias = Mapping[str, int | str]
 
@@ -99,13 +99,14 @@ class Survey:
                     except (Mismatch, DeviceError, ConfigError, MemoryError, OSError) as error:
                         outcome = Outcome(case, None, str(error) or repr(error))
                     yield outcome
-                    if outcome.error and self.stops_at_failure:
+                    if (outcome.error and self.stops_at_failure) or not self.method.iterations:
                         return
 
 
-def limit_tests(count: int, advice: str) -> None:
-    if count > MOST_TESTS:
-        raise ValueError(f"that is more than the limit of {MOST_TESTS:,} tests; {advice}")
+def limit(tests: int, transfers: int, advice: str) -> None:
+    for count, most, unit in (tests, MOST_TESTS, "tests"), (transfers, MOST_IN_ALL, "transfers"):
+        if count > most:
+            raise ValueError(f"that is more than the limit of {most:,} {unit}; {advice}")
 
 
 def sized(transfers: Iterable[Transfer], nbytes: int) -> list[Transfer]:

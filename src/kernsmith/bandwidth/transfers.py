@@ -32,6 +32,8 @@ MOST_WORKERS = 1 << 20
 MOST_THREADS = 4096
 """CPU sub-executors in one test."""
 MOST_TESTS = 100_000
+MOST_IN_ALL = 250_000
+"""Transfers, over all the tests of a file or a preset."""
 
 
 @dataclass(frozen=True)

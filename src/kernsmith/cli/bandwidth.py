@@ -30,8 +30,9 @@ def bandwidth(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE [SIZE] | PRESET [SIZE] | cmdline SIZE TEXT... | dryrun SIZE TEXT...]",
-            help=f"As in: cmdline 64M '1 4 (C0->G0->G0)'. PRESET is one of {', '.join(PRESETS)}.",
+            metavar="FORM",
+            help="FILE [SIZE], PRESET [SIZE], cmdline SIZE TEXT or dryrun SIZE TEXT, as in: "
+            f"cmdline 64M '1 4 (C0->G0->G0)'. PRESET is one of {', '.join(PRESETS)}.",
             show_default=False,
         ),
     ] = None,
@@ -55,7 +56,7 @@ def bandwidth(
         settings, machine = Settings(os.environ, flags), Machine()
         as_csv = as_csv or (not as_json and settings.switch("OUTPUT_TO_CSV"))
         report, (name, *rest) = Report(as_json, as_csv), words or ["help"]
-        if unknown := [word for word in (name, *rest) if re.match("--?[A-Za-z][a-z-]*(=|$)", word)]:
+        if unknown := [word for word in (name, *rest) if re.match("--[A-Za-z]|-[a-z]$", word)]:
             raise ValueError(f"there is no option {unknown[0]}; --help lists them")
         form = name.lower()
         if plot and form in (*LISTINGS, "dryrun"):

@@ -13,7 +13,7 @@ from .values import Real, Value, define, lane, spell, spell_vector
 
 
 def takes_ptx(limits: Limits) -> bool:
-    return limits.architecture.startswith("sm_")
+    return limits.backend == "cuda" or limits.architecture.startswith("sm_")
 
 
 def load_once(memory: Memory, index: Index, count: int) -> list[Real]:

@@ -56,8 +56,11 @@ class Stream(ABC):
     queue: Queue
 
     @abstractmethod
-    def run(self, work: Callable[[], object]) -> None:
-        """Queue `work` between two readings of the device's clock."""
+    def run(self, work: Callable[[], object], timed: bool) -> None:
+        """Queue `work`, and if it is `timed`, between two readings of the device's clock."""
+
+    def finish(self) -> None:
+        self.queue.finish()
 
     @abstractmethod
     def span(self, origin: Self) -> tuple[float, float]:

@@ -142,22 +142,36 @@ class _DeviceBlock(Block):
 
 
 class _Stream(Stream):
+    """`run` and `finish` count against host-timed figures, so they spare the microseconds of `current`."""
+
     def __init__(self, endpoint: CudaEndpoint) -> None:
         self._endpoint, self._context = endpoint, endpoint.context
         with self._context.current():
             self._handle = check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+            self._primary = check(cu.cuCtxGetCurrent())
             self._events = [check(cu.cuEventCreate(0)) for _ in range(2)]
         self._leases = [_Lease(self._context, cu.cuEventDestroy, event) for event in self._events]
         lease = _Lease(self._context, cu.cuStreamDestroy, self._handle)
         self.queue = CudaQueue(self._context, int(self._handle), lease)
 
-    def run(self, work: Callable[[], object]) -> None:
+    def run(self, work: Callable[[], object], timed: bool) -> None:
         start, end = self._events
-        with self._context.current():
-            began = cu.cuEventRecord(start, self._handle)
+        check(cu.cuCtxPushCurrent(self._primary))
+        try:
+            if timed:
+                check(cu.cuEventRecord(start, self._handle))
             work()
-            check(cu.cuEventRecord(end, self._handle))
-            check(began)
+            if timed:
+                check(cu.cuEventRecord(end, self._handle))
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def finish(self) -> None:
+        check(cu.cuCtxPushCurrent(self._primary))
+        try:
+            check(cu.cuStreamSynchronize(self._handle))
+        finally:
+            cu.cuCtxPopCurrent()
 
     def span(self, origin: Self) -> tuple[float, float]:
         with self._context.current():

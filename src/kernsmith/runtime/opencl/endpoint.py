@@ -154,7 +154,7 @@ class _Stream(Stream):
             handle = cl.CommandQueue(context.handle, endpoint.device.handle, profiling)
         self.queue = _RecordingQueue(context, handle)
 
-    def run(self, work: Callable[[], object]) -> None:
+    def run(self, work: Callable[[], object], timed: bool) -> None:
         self.queue.events = []
         with reporting():
             work()
