@@ -189,6 +189,12 @@ class _Ghost(np.ndarray[Any, Any]):
     __str__ = __repr__
 
 
+def coalesce_batch(layouts: Sequence[Layout | None], ndim: int) -> list[Any]:
+    """Coalesce the first `ndim` axes of layouts whose items differ. Any but the last may be None."""
+    heads = iter(coalesce([each.with_axes(each.axes[:ndim]) for each in layouts if each]))
+    return [each and (head := next(heads)).with_axes(head.axes + each.axes[ndim:]) for each in layouts]
+
+
 def coalesce(layouts: Sequence[Layout], keep: int = 0) -> list[Layout]:
     """Walk the same elements of equally shaped layouts with the fewest axes, in the last one's order.
 

@@ -117,7 +117,7 @@ class Problem(ABC, Generic[C]):
     tunable: ClassVar[bool] = True
     tunes_passes: ClassVar[bool] = False
     target: Layout
-    """What it writes. Its other fields of this type are what it reads."""
+    """What it writes. Its other fields of this type are what it reads, scalars that are arrays included."""
 
     @property
     @abstractmethod
@@ -193,21 +193,39 @@ class Problem(ABC, Generic[C]):
         return 0
 
     @property
+    def outputs(self) -> int:
+        """How many of its layouts, from the last, it writes. A judge gets several stacked."""
+        return 1
+
+    @property
+    def updates(self) -> bool:
+        """Whether it reads what it writes, whatever numbers the call brings."""
+        return False
+
+    def condition(self, stored: Callable[[Layout], HostArray]) -> None:
+        """Make random arrays, in place, into ones that pose a sensible problem."""
+
+    @property
     def fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # type: ignore[arg-type]
 
     @property
     def layouts(self) -> dict[str, Layout]:
         """By the names of their fields, the target last."""
-        return {name: each for name, each in self.fields.items() if isinstance(each, Layout)}
+        found = {name: each for name, each in self.fields.items() if isinstance(each, Layout)}
+        return dict(sorted(found.items(), key=lambda pair: pair[0] == "target"))
 
     def standalone(self) -> Self:
         """With each layout at the start of a slot of its own, as well aligned as it was."""
-        moved = {
-            name: replace(each, slot=slot, offset=0, phase=(each.phase + each.offset) % ALIGNMENT)
-            for slot, (name, each) in enumerate(self.layouts.items())
-        }
-        return replace(self, **moved)  # type: ignore[type-var]
+        return self.with_layouts(
+            {
+                name: replace(each, slot=slot, offset=0, phase=(each.phase + each.offset) % ALIGNMENT)
+                for slot, (name, each) in enumerate(self.layouts.items())
+            }
+        )
+
+    def with_layouts(self, layouts: Mapping[str, Layout]) -> Self:
+        return replace(self, **layouts)  # type: ignore[type-var]
 
     def in_place(self, read: int, written: int) -> bool:
         """Whether the input and the output in these slots may start at the same address."""

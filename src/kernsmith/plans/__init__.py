@@ -3,6 +3,17 @@
 from .dispatch import forget_bindings, operation
 from .operation import Call, Operation, Recall
 from .plan import Plan, plan
+from .scalars import per_item
 from .schedule import Schedule
 
-__all__ = ["Call", "Operation", "Plan", "Recall", "Schedule", "forget_bindings", "operation", "plan"]
+__all__ = [
+    "Call",
+    "Operation",
+    "Plan",
+    "Recall",
+    "Schedule",
+    "forget_bindings",
+    "operation",
+    "per_item",
+    "plan",
+]

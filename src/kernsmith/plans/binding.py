@@ -124,10 +124,11 @@ class Binding:
                 )
             layouts.append(replace(array._layout, slot=slot, phase=array._address % ALIGNMENT))
             layouts[-1].require_aligned(name)
-        dtype, shape = operation.result(*layouts[: operation.inputs], *self.options)
+        dtype, shape = operation.outcome(layouts, self.options)
         if self._has_output:
             for layout in layouts[operation.inputs :]:
-                operation.check_output(layout, arrays[layout.slot]._storage.writable, dtype, shape)
+                writable = arrays[layout.slot]._storage.writable
+                operation.check_output(layout.slot, layout, writable, dtype, shape)
         else:
             layouts.append(Layout.contiguous(dtype, shape, slot=len(layouts)))
         for layout in layouts:

@@ -13,6 +13,7 @@ from ..runtime import Queue, current_queue
 from ..runtime.base import LARGE_TABLE
 from .binding import Binding
 from .operation import Call, Operation
+from .scalars import lifted
 from .shortcut import Attempt, decline
 from .staging import Staged
 
@@ -52,9 +53,9 @@ class Dispatcher:
 
     def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
         """For device arrays."""
-        for index, array in enumerate(arrays):
+        for name, array in zip(operation.operands, arrays, strict=False):
             if not isinstance(array, Mirror):
-                self.accept(index, kind_of(array).wrap(array)._layout)
+                self.accept(name, kind_of(array).wrap(array)._layout)
         binding = Binding(operation, options, arrays, self._settings)
         if len(self._bindings) >= _MOST_BINDINGS:
             for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
@@ -71,8 +72,8 @@ class Dispatcher:
         """Expect the next call to be like this binding's."""
         self.latest = binding.shortcut.attempt if binding.shortcut else decline
 
-    def accept(self, index: int, layout: Layout) -> None:
-        """Raise if the operand at `index` may not have this layout."""
+    def accept(self, name: str, layout: Layout) -> None:
+        """Raise if this operand may not have this layout."""
 
     def host_queue(self) -> Queue:
         """For calls without a device array."""
@@ -93,11 +94,15 @@ def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
     @wraps(describe, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         described, options, arrays, scalars = describe(*args, **kwargs)
+        if described.array_scalars:
+            described, options, arrays, scalars = lifted(described, options, arrays, scalars)
         result = dispatcher.latest(options, arrays, scalars)
         if result is not None:
             return result
         result = dispatcher.run(described, options, arrays, scalars)
-        return result if described.outputs == 1 else kwargs["out"]
+        if described.outputs == 1:
+            return result
+        return arrays[described.inputs :] if described.updates else kwargs["out"]
 
     call.describe = describe  # type: ignore[attr-defined]
     return call

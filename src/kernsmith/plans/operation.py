@@ -27,6 +27,13 @@ class Operation:
     """The scalar by which the output's old values are multiplied."""
     outputs: int = 1
     """With more, they are planes of one result. They must be given, as `out`, which the call returns."""
+    updates: bool = False
+    """The outputs hold operands too, so they must be given. `result` takes their layouts as well, checks
+    them all and answers for the last. A call returns several as a tuple."""
+    array_scalars: bool = False
+    """A scalar may be an array, whose layout `pose` then takes as a keyword under the scalar's name."""
+    reals: tuple[str, ...] = ()
+    """The scalars that are real whatever the arrays are."""
 
     @property
     def inputs(self) -> int:
@@ -36,10 +43,20 @@ class Operation:
         return len(arrays) == len(self.operands)
 
     def reads_output(self, scalars: Sequence[Any]) -> bool:
-        return self.keeps is not None and bool(scalars[self.scalars.index(self.keeps)] != 0)
+        if self.keeps is None:
+            return self.updates
+        return is_array(kept := scalars[self.scalars.index(self.keeps)]) or bool(kept != 0)
 
-    def check_output(self, target: Layout, writable: bool, dtype: DType, shape: tuple[int, ...]) -> None:
-        name = self.operands[-1].partition(".")[0]
+    def outcome(self, layouts: Sequence[Layout], options: Sequence[Any]) -> tuple[DType, tuple[int, ...]]:
+        """What `result` says of a call's layouts."""
+        return self.result(*layouts[: None if self.updates else self.inputs], *options)
+
+    def check_output(
+        self, slot: int, target: Layout, writable: bool, dtype: DType, shape: tuple[int, ...]
+    ) -> None:
+        name = self.operands[slot].partition(".")[0]
+        if self.updates and slot < len(self.operands) - 1:
+            dtype, shape = target.dtype, target.shape
         if target.shape != shape:
             raise ValueError(f"{name} has the shape {target.shape}, but the result's is {shape}")
         if promote(dtype, target.dtype) != target.dtype:
@@ -54,21 +71,38 @@ class Operation:
         for scalar in scalars:
             if type(scalar) is not float and type(scalar) is not int:
                 scalars = [
-                    _number(name, each, dtype) for name, each in zip(self.scalars, scalars, strict=True)
+                    self._number(name, each, dtype) for name, each in zip(self.scalars, scalars, strict=True)
                 ]
                 break
         if not has_output and self.reads_output(scalars):
             raise ValueError(f"{self.operands[-1]} is needed, since {self.keeps} is not 0")
         return scalars
 
+    def allow_complex(self, name: str, dtype: DType) -> None:
+        """Raise unless this scalar may be complex for an output of this type."""
+        if name in self.reals:
+            raise TypeError(f"{name} is complex, but that of {self.name} must be real")
+        if not is_complex(dtype):
+            raise TypeError(f"{name} is complex, but the arrays are {dtype}")
 
-def _number(name: str, scalar: Any, dtype: DType) -> complex:
-    is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
-    if not (isinstance(scalar, Number) or (is_numpy and scalar.dtype in FLOATS + INTEGERS)):
-        raise TypeError(f"{name} must be a number, not {type(scalar).__name__}")
-    if (value := complex(scalar)).imag and not is_complex(dtype):
-        raise TypeError(f"{name} is complex, but the arrays are {dtype}")
-    return value
+    def _number(self, name: str, scalar: Any, dtype: DType) -> complex:
+        is_numpy = isinstance(scalar, np.ndarray | np.generic) and scalar.shape == ()
+        if not (isinstance(scalar, Number) or (is_numpy and scalar.dtype in FLOATS + INTEGERS)):
+            wanted = "a number or an array" if self.array_scalars else "a number"
+            raise TypeError(f"{name} must be {wanted}, not {type(scalar).__name__}")
+        if (value := complex(scalar)).imag:
+            self.allow_complex(name, dtype)
+        return value
+
+
+def is_array(scalar: Any) -> bool:
+    """NumPy's 0-d arrays count as numbers."""
+    if isinstance(scalar, float | int):
+        return False
+    if isinstance(scalar, np.ndarray | np.generic):
+        return scalar.ndim > 0
+    protocols = "__dlpack__", "__cuda_array_interface__", "shape"
+    return isinstance(scalar, list | tuple) or any(hasattr(scalar, name) for name in protocols)
 
 
 Call: TypeAlias = tuple[Operation, tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]

@@ -13,12 +13,13 @@ from ..runtime import Device, Queue
 from .binding import Binding, queue_for
 from .dispatch import Dispatcher
 from .operation import Call, Operation, Recall
+from .scalars import array_names, lifted
 from .shortcut import decline
 from .staging import Staged
 
 
 class Plan(Dispatcher, partial[Any]):
-    """Made by `ks.plan`. It keeps no reference to the arrays it was made from.
+    """Made by `ks.plan`. Of the arrays it was made from, it keeps only those that are scalars.
 
     Call it with the array arguments, in the operation's order, and perhaps `out=` and new values for scalars.
     """
@@ -33,24 +34,24 @@ class Plan(Dispatcher, partial[Any]):
         self._general = self._recall if isinstance(self._scalars, Recall) else self._call
         self._forward(self._general)
         self._calls: dict[Binding, Callable[..., Any]] = {}
-        self._inputs = self._operation.inputs
-        self._layouts: list[Layout] = []
-        staged = Staged(
-            self._operation, self._options, arrays, self._scalars, self.accept, self.host_queue, dry=True
-        )
-        self._binding = super().bind(self._operation, self._options, staged.arrays)
-        self._layouts = staged.layouts + self._binding.layouts[len(arrays) :]
+        self._array_names = array_names(self._operation, self._scalars)
+        self._layouts: dict[str, Layout] = {}
+        operation, options, arrays, scalars = lifted(*call)
+        staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue, dry=True)
+        self._binding = super().bind(operation, options, staged.arrays)
+        layouts = staged.layouts + self._binding.layouts[len(arrays) :]
+        self._layouts = dict(zip(operation.operands, layouts, strict=True))
         self._schedule = self._binding.schedule([kind_of(array).probe(array)[1] for array in staged.arrays])
-        self._binding.check_scalars(self._scalars)
+        self._binding.check_scalars(scalars)
 
     def prefer(self, binding: Binding) -> None:
-        if isinstance(self._scalars, Recall):
+        if isinstance(self._scalars, Recall) or self._array_names or binding.operation is not self._operation:
             super().prefer(binding)
             return
         if (call := self._calls.get(binding)) is None:
             shortcut, bound = binding.shortcut, list(self._bindings.values())
             call = (
-                shortcut.as_call(self._scalars, self._updated, self._general) if shortcut else self._general
+                shortcut.as_call(self._scalars, self._numbers, self._general) if shortcut else self._general
             )
             self._calls = {each: known for each, known in self._calls.items() if each in bound} | {
                 binding: call
@@ -61,12 +62,22 @@ class Plan(Dispatcher, partial[Any]):
         self.__setstate__((call, (), None, self.__dict__))  # type: ignore[attr-defined]
 
     def _call(self, *arrays: Any, out: Any = None, **scalars: Any) -> Any:
+        operation, count = self._operation, len(self._operation.operands)
         if out is not None:
             arrays += (out,)
-        if len(arrays) - self._inputs not in ((0, 1) if out is None else (1,)):
+        elif len(arrays) == count + len(self._array_names):
+            arrays, scalars = (
+                arrays[:count],
+                dict(zip(self._array_names, arrays[count:], strict=True), **scalars),
+            )
+        if len(arrays) == count and arrays[-1] is None:
+            arrays = arrays[:-1]
+        if len(arrays) != count and (len(arrays) != operation.inputs or operation.updates or out is not None):
             raise self._wrong_count(arrays)
-        given = arrays[: self._inputs] if arrays[-1] is None else arrays
-        return self.run(self._operation, self._options, given, self._updated(scalars))
+        operation, options, given, values = lifted(operation, self._options, arrays, self._updated(scalars))
+        result = self.latest(options, given, values)
+        result = self.run(operation, options, given, values) if result is None else result
+        return result if operation.outputs == 1 else given[operation.inputs :]
 
     def _recall(self, *arrays: Any, out: Any = None, **changes: Any) -> Any:
         operation, options, arrays, scalars = self._scalars.again(arrays, out, changes)  # type: ignore[attr-defined]
@@ -97,11 +108,10 @@ class Plan(Dispatcher, partial[Any]):
         steps = ", ".join(step.name for step in self.steps) or "nothing to do"
         return f"<Plan of {self._operation.name} on {self.device.id}: {steps}>"
 
-    def accept(self, index: int, layout: Layout) -> None:
-        if self._layouts and layout.geometry != (planned := self._layouts[index]).geometry:
+    def accept(self, name: str, layout: Layout) -> None:
+        if layout.geometry != (planned := self._layouts.get(name, layout)).geometry:
             raise ValueError(
-                f"{self._operation.operands[index]} is {_described(layout)}, "
-                f"but this plan was made for {_described(planned)}"
+                f"{name} is {_described(layout)}, but this plan was made for {_described(planned)}"
             )
 
     def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
@@ -121,11 +131,17 @@ class Plan(Dispatcher, partial[Any]):
             values[names.index(name)] = value
         return values
 
+    def _numbers(self, scalars: dict[str, Any]) -> list[Any] | None:
+        """For a shortcut, which takes no others."""
+        values = self._updated(scalars)
+        return None if array_names(self._operation, values) else values
+
     def _wrong_count(self, arrays: Sequence[Any]) -> TypeError:
-        *inputs, output = self._operation.operands
-        return TypeError(
-            f"this plan takes the arrays {', '.join(inputs)} and perhaps {output}, not {len(arrays)} arrays"
+        *inputs, output = operands = self._operation.operands
+        wanted = (
+            ", ".join(operands) if self._operation.updates else f"{', '.join(inputs)} and perhaps {output}"
         )
+        return TypeError(f"this plan takes the arrays {wanted}, not {len(arrays)} arrays")
 
 
 def plan(operation: Callable[..., Any], /, *args: Any, config: Settings | None = None, **kwargs: Any) -> Plan:

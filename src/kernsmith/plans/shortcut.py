@@ -38,15 +38,14 @@ def attempt(options, arrays, scalars):
 {body}
 """
 _CALL = """\
-def call({inputs}, {output}=None, /, *, out=None, **changes):
+def call({inputs}{output}=None, /, *, out=None, **changes):
     if out is not None:
         if {output} is not None:
-            return otherwise({inputs}, {output}, out=out, **changes)
+            return otherwise({inputs}{output}, out=out, **changes)
         {output} = out
-    if {output} {presence} None:
-        scalars = changed(changes) if changes else SCALARS
+    if {output} {presence} None and (scalars := changed(changes) if changes else SCALARS) is not None:
 {body}
-    return otherwise({inputs}, {output}, **changes)
+    return otherwise({inputs}{output}, **changes)
 """
 
 
@@ -101,13 +100,14 @@ class Shortcut:
     def as_call(
         self,
         scalars: Sequence[Any],
-        changed: Callable[[dict[str, Any]], Sequence[Any]],
+        changed: Callable[[dict[str, Any]], Sequence[Any] | None],
         otherwise: Callable[..., Any],
     ) -> Callable[..., Any]:
-        """The same with a plan's signature. What it declines goes to `otherwise`."""
+        """The same with a plan's signature. What it or `changed` declines goes to `otherwise`."""
         *inputs, output = self._names
         presence = "is" if self._count == len(inputs) else "is not"
-        source = _CALL.format(inputs=", ".join(inputs), output=output, presence=presence, body=self._body)
+        listed = "".join(f"{name}, " for name in inputs)
+        source = _CALL.format(inputs=listed, output=output, presence=presence, body=self._body)
         return define(
             source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise}
         )

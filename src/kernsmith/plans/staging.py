@@ -23,7 +23,7 @@ class Staged:
         options: tuple[Any, ...],
         arrays: Sequence[Any],
         scalars: Sequence[Any],
-        accept: Callable[[int, Layout], None],
+        accept: Callable[[str, Layout], None],
         host_queue: Callable[[], Queue],
         dry: bool = False,
     ) -> None:
@@ -35,9 +35,9 @@ class Staged:
                 raise TypeError(f"{name} must be an array, not {type(array).__name__}")
         operands = [kind.resolve(array) for kind, array in zip(self._kinds, arrays, strict=True)]
         self.layouts = [_layout(operand) for operand in operands]
-        for index, layout in enumerate(self.layouts):
-            accept(index, layout)
-        dtype, shape = operation.result(*self.layouts[:count], *options)
+        for name, layout in zip(operation.operands, self.layouts, strict=False):
+            accept(name, layout)
+        dtype, shape = operation.outcome(self.layouts, options)
 
         on_device = [each for each in operands[count:] + operands if not isinstance(each, Host)]
         queue = (
@@ -51,8 +51,8 @@ class Staged:
         self._hosts = {
             slot: each for slot, each in enumerate(operands) if slot >= count and isinstance(each, Host)
         }
-        for host in self._hosts.values():
-            operation.check_output(host.layout, host.stored.flags.writeable, dtype, shape)
+        for slot, host in self._hosts.items():
+            operation.check_output(slot, host.layout, host.stored.flags.writeable, dtype, shape)
             operation.check_scalars(scalars, host.layout.dtype, has_output=True)
         for (slot, one), (later, other) in combinations(self._hosts.items(), 2):  # their mirrors lie apart
             if overlap(one.layout, other.layout, other.stored.ctypes.data - one.stored.ctypes.data):

@@ -35,6 +35,8 @@ def tune(
     jobs = Job.all_for(
         problem, planned.device.limits, planned._binding.operation.reads_output(planned._scalars)
     )
+    if not jobs:
+        raise ValueError(f"{planned._binding.operation.name} has no parameters to tune")
     tunings = []
     try:
         with Store(writable=True) as store, Station(planned.device) as station:

@@ -26,20 +26,23 @@ class Rig:
     def __init__(self, problem: Problem[Any], scalars: Sequence[complex], queue: Queue) -> None:
         self._problem, self._scalars, self._queue = problem, scalars, queue
         layouts = list(problem.layouts.values())
+        self._inputs = len(layouts) - problem.outputs
+        self._targets = layouts[self._inputs :]
         self._origins = [_GUARD_BYTES - each.span.start // 256 * 256 + each.phase for each in layouts]
         self._host = [
             np.full(
                 (origin + each.span.stop + _GUARD_BYTES) // 2,
-                _OUTPUT_GUARD if each is layouts[-1] else _GUARD,
+                _OUTPUT_GUARD if each in self._targets else _GUARD,
                 np.uint16,
             ).view(np.uint8)
             for origin, each in zip(self._origins, layouts, strict=True)
         ]
-        for layout in layouts if any(scalars[1:]) else layouts[:-1]:
+        for layout in layouts if problem.updates or any(scalars[1:]) else layouts[:-1]:
             distinct = layout.distinct()
             self._stored(distinct)[...] = random_values(distinct.shape, layout.dtype, seed=layout.slot)
+        problem.condition(self._stored)
         self._memory = [queue.upload(data) for data in self._host]
-        self._blank = queue.upload(self._host[-1])
+        self._blanks = {each.slot: queue.upload(self._host[each.slot]) for each in self._targets}
         self._judge = problem.judge(lambda layout: layout.signed(self._stored(layout)), scalars)
         self._trusted: HostArray | None = None
 
@@ -56,14 +59,17 @@ class Rig:
         self._rerun(run)
         if self._restore_inputs():
             return "wrote to an input"
-        before, target = self._host[-1], self._problem.target
-        after = np.empty_like(before)
-        self._queue.download(self._memory[-1].address, after)
-        result = target.view(after, self._origins[-1])
-        if not (error := self._judge(target.signed(result))) <= 1:
+        results, strayed = [], False
+        for target in self._targets:
+            before = self._host[target.slot]
+            self._queue.download(self._memory[target.slot].address, after := np.empty_like(before))
+            result = target.view(after, self._origins[target.slot])
+            results.append(target.signed(result.copy()))
+            result[...] = self._stored(target)
+            strayed |= not np.array_equal(before, after)
+        if not (error := self._judge(np.stack(results) if len(results) > 1 else results[0])) <= 1:
             return f"{error:.3g} times the error allowed, at {'x'.join(map(str, self._problem.key.shape))}"
-        result[...] = self._stored(target)
-        if not np.array_equal(before, after):
+        if strayed:
             return "wrote outside the output"
         self._trusted = self._windows()
         return None
@@ -86,7 +92,7 @@ class Rig:
     def _restore_inputs(self) -> bool:
         """Undo any writes to them, and say whether there were some."""
         written = False
-        for memory, before in zip(self._memory[:-1], self._host, strict=False):
+        for memory, before in zip(self._memory[: self._inputs], self._host, strict=False):
             self._queue.download(memory.address, after := np.empty_like(before))
             if not np.array_equal(before, after):
                 written, fresh = True, self._queue.upload(before)
@@ -95,7 +101,8 @@ class Rig:
         return written
 
     def _rerun(self, run: Callable[[], None]) -> None:
-        self._queue.copy(self._blank.address, self._memory[-1].address, self._host[-1].nbytes)
+        for slot, blank in self._blanks.items():
+            self._queue.copy(blank.address, self._memory[slot].address, self._host[slot].nbytes)
         run()
 
     def _windows(self) -> HostArray:
