@@ -4,11 +4,26 @@ Python's `for` and `if` run while generating. `k.loop` and `k.when` run on the d
 """
 
 from .arguments import Buffer, Divisor, Scalar, Size, Table
-from .indices import Condition, Index, Int, Truth, both, choose, least, some, unless, within
+from .indices import Condition, Index, Int, Truth, both, choose, greatest, least, some, unless, within
 from .kernel import Kernel
+from .mailbox import Mailbox
 from .memory import Memory
 from .step import Source, Step
-from .values import Complex, Number, Value, cast, fma, nonzero, pack, select, unpack
+from .values import (
+    Complex,
+    Number,
+    Value,
+    cast,
+    compute,
+    conjugate,
+    fma,
+    holds,
+    nonzero,
+    pack,
+    parts,
+    select,
+    unpack,
+)
 
 __all__ = [
     "Buffer",
@@ -18,6 +33,7 @@ __all__ = [
     "Index",
     "Int",
     "Kernel",
+    "Mailbox",
     "Memory",
     "Number",
     "Scalar",
@@ -30,10 +46,15 @@ __all__ = [
     "both",
     "cast",
     "choose",
+    "compute",
+    "conjugate",
     "fma",
+    "greatest",
+    "holds",
     "least",
     "nonzero",
     "pack",
+    "parts",
     "select",
     "some",
     "unless",

@@ -21,6 +21,9 @@ class Dialect(ABC):
     group: ClassVar[str]
     barriers: ClassVar[dict[Space, str]]
     multiply_high: ClassVar[str]
+    atomic_add: ClassVar[str]
+    reinterpret: ClassVar[dict[str, str]]
+    """By a type's name, the function that gives it the bits of the real or integer type of its size."""
     restrict: ClassVar[str]
     spaces: ClassVar[dict[Space, str]]
     conversions: ClassVar[dict[str, str]]
@@ -85,6 +88,13 @@ class Cuda(Dialect):
     group = "blockIdx.x"
     barriers: ClassVar = {"shared": "__syncthreads()", "global": "__syncthreads()"}
     multiply_high = "__umulhi"
+    atomic_add = "atomicAdd"
+    reinterpret: ClassVar = {
+        "int32": "__float_as_int",
+        "int64": "__double_as_longlong",
+        "float32": "__int_as_float",
+        "float64": "__longlong_as_double",
+    }
     restrict = "__restrict__"
     spaces: ClassVar = {"global": "", "shared": "", "private": ""}
     conversions: ClassVar = {
@@ -171,6 +181,13 @@ class OpenCL(Dialect):
         "global": "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
     }
     multiply_high = "mul_hi"
+    atomic_add = "atomic_add"
+    reinterpret: ClassVar = {
+        "int32": "as_int",
+        "int64": "as_long",
+        "float32": "as_float",
+        "float64": "as_double",
+    }
     restrict = "restrict"
     spaces: ClassVar = {"global": "__global ", "shared": "__local ", "private": "__private "}
     conversions: ClassVar = {

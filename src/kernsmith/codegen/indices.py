@@ -155,6 +155,10 @@ def choose(truth: Truth, yes: Index, no: Index) -> Index:
     return Int(f"({truth} ? (index){yes} : {no})")
 
 
+def greatest(first: Index, second: Index) -> Index:
+    return choose(first < second, second, first)
+
+
 def least(first: Index, second: Index) -> Index:
     result, limits = choose(first < second, first, second), (_limit(first), _limit(second))
     return within(result, min(limits[0], limits[1])) if limits[0] and limits[1] else result

@@ -26,18 +26,18 @@ class Value(Symbol):
         return Value(code, self.dtype, self.lanes)
 
     def __add__(self, other: Real) -> Real:
-        return self if _is(other, 0) else _compute("{} + {}", self, other)
+        return self if _is(other, 0) else compute("{} + {}", self, other)
 
     def __sub__(self, other: Real) -> Real:
-        return self if _is(other, 0) else _compute("{} - {}", self, other)
+        return self if _is(other, 0) else compute("{} - {}", self, other)
 
     def __rsub__(self, other: float) -> Real:
-        return -self if _is(other, 0) else _compute("{} - {}", other, self)
+        return -self if _is(other, 0) else compute("{} - {}", other, self)
 
     def __mul__(self, other: Real) -> Real:
         if _is(other, 0):
             return 0.0
-        return self if _is(other, 1) else -self if _is(other, -1) else _compute("{} * {}", self, other)
+        return self if _is(other, 1) else -self if _is(other, -1) else compute("{} * {}", self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -98,7 +98,7 @@ def fma(a: Number, b: Number, c: Number) -> Number:
     trivial = any(_is(factor, 0, 1, -1) for factor in (a, b)) or _is(c, 0)
     if trivial or not (isinstance(a, Value) or isinstance(b, Value)):
         return a * b + c
-    return _compute("{} * {} + {}", a, b, c)
+    return compute("{} * {} + {}", a, b, c)
 
 
 def nonzero(number: Number) -> Truth:
@@ -202,9 +202,20 @@ def _is(real: Any, *constants: int) -> bool:
     return not isinstance(real, Value) and real in constants
 
 
-def _compute(template: str, *reals: Real) -> Value:
+def compute(template: str, *reals: Real) -> Value:
+    """An expression that both dialects spell alike, such as "fabs({})". Its operands are of one type."""
     values = [real for real in reals if isinstance(real, Value)]
     dtype = values[0].dtype
     assert all(value.dtype == dtype for value in values), f"mixed types in {template.format(*reals)}"
     expression = template.format(*(spell(real, dtype) for real in reals))
     return define(expression, dtype, max(value.lanes for value in values))
+
+
+def holds(template: str, *reals: Real) -> Condition:
+    """A comparison, such as "{} < {}". Of vectors it is a mask, which `select` takes too."""
+    dtype = next(real.dtype for real in reals if isinstance(real, Value))
+    return Condition(f"({template.format(*(spell(real, dtype) for real in reals))})")
+
+
+def conjugate(number: Number) -> Number:
+    return number.conj() if isinstance(number, Complex) else number

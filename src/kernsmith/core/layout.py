@@ -131,6 +131,11 @@ class Layout:
         axes[axis] = extent, -stride
         return replace(self.with_axes(axes), offset=self.offset + (extent - 1) * stride * self.dtype.itemsize)
 
+    def unstacked(self) -> list[Self]:
+        """One layout for each index of the last axis."""
+        first, step = self.with_axes(self.axes[:-1]), self.byte_strides[-1]
+        return [replace(first, offset=self.offset + index * step) for index in range(self.shape[-1])]
+
     def broadcast(self, shape: Sequence[int]) -> Self:
         """To a shape that NumPy's rules allow."""
         axes = [(1, 0)] * (len(shape) - self.ndim) + self.axes

@@ -38,6 +38,11 @@ class Limits:
         """The most groups that can run together and reach each other's shared memory."""
         return 8 if self.backend == "cuda" and self.is_hopper else 1
 
+    @property
+    def waits(self) -> bool:
+        """Whether a group that has started runs on while others wait for it, and they see what it stores."""
+        return self.architecture.startswith("sm_")
+
     def lanes(self, dtype: DType) -> int:
         """How many values of `dtype` one instruction of a work-item computes; complex parts lie apart."""
         return max(1, min(16, self.simd_bytes // real_part(dtype).itemsize))

@@ -6,5 +6,13 @@ from .copy import Copy
 from .family import Problem
 from .fft import Fft
 from .gemm import Gemm
+from .map import Map
+from .matvec import Matvec
+from .patches import Patches
+from .reduce import Reduce
+from .solve import Solve
+from .update import Update
 
-FAMILIES: dict[str, type[Problem[Any]]] = {family.family: family for family in (Copy, Fft, Gemm)}
+FAMILIES: dict[str, type[Problem[Any]]] = {
+    family.family: family for family in (Copy, Fft, Gemm, Map, Matvec, Patches, Reduce, Solve, Update)
+}

@@ -19,9 +19,11 @@ from ..core.layout import Layout
 from ..kernels import FAMILIES
 from ..kernels.family import Problem
 from ..kernels.fft.ports import Stored
+from ..kernels.matrix import Form
+from ..kernels.patches import Window
 
 VARIABLE = "KERNSMITH_RECORD"
-_CLASSES = {each.__name__: each for each in (Layout, Stored, *FAMILIES.values())}
+_CLASSES = {each.__name__: each for each in (Form, Layout, Stored, Window, *FAMILIES.values())}
 """All that standalone problems are made of."""
 
 

@@ -22,6 +22,16 @@ from .kernels import Extent, copy_lines, transpose_tile
 _BITS = {"uint16": "float16", "uint32": "float32", "uint64": "float64"}
 
 
+def in_copy_order(layouts: Sequence[Layout], keep: int = 0) -> list[Layout]:
+    """Coalesced, with the last one's fastest axis last, and the first one's there or just before."""
+    layouts = [each if each.ndim else each.insert_axis(0) for each in coalesce(layouts, keep)]
+    order = list(range(layouts[0].ndim))
+    fastest = min(reversed(order), key=lambda axis: abs(layouts[0].strides[axis]) or float("inf"))
+    if fastest != order[-1]:
+        order.insert(-1, order.pop(fastest))
+    return [each.permute(order) for each in layouts]
+
+
 @dataclass(frozen=True)
 class Copy(Problem[CopyConfig]):
     """target = source. The last axis is the target's fastest; the source's is that or the one before."""
@@ -35,14 +45,7 @@ class Copy(Problem[CopyConfig]):
     @staticmethod
     def of(source: Layout, target: Layout) -> "Copy":
         """The shapes are equal, except that the target's last axis may be longer, and is then zero padded."""
-        source, target = coalesce([source, target], keep=int(source.shape != target.shape))
-        if target.ndim == 0:
-            source, target = source.insert_axis(0), target.insert_axis(0)
-        order = list(range(target.ndim))
-        fastest = min(reversed(order), key=lambda axis: abs(source.strides[axis]) or float("inf"))
-        if fastest != order[-1]:
-            order.insert(-1, order.pop(fastest))
-        source, target = source.permute(order), target.permute(order)
+        source, target = in_copy_order([source, target], keep=int(source.shape != target.shape))
         same = (source.dtype, source.conj, source.neg) == (target.dtype, target.conj, target.neg)
         if same and source.dtype.itemsize <= min(8, source.alignment, target.alignment):
             bits = np.dtype(f"u{source.dtype.itemsize}")  # one kernel a size, and NaNs keep their payloads

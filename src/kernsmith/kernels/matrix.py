@@ -1,0 +1,279 @@
+"""Matrices of any storage and structure, as lines that each hold a range of columns.
+
+A line is a row or a column, whichever the storage keeps together. Triangles and bands are limits on the
+distance from the diagonal, so one kernel serves them all, and never touches what they leave out.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import gcd, prod
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..codegen import Index, Memory, Size, Truth, both
+from ..core.dtypes import HostArray, is_complex
+from ..core.layout import ALIGNMENT, Layout
+from .family import C, Key
+from .routine import Routine, shrinkers
+from .scalars import widened
+from .views import View
+
+_HOST_LINES = 256
+
+
+@dataclass(frozen=True)
+class Form:
+    """How an array holds a matrix M, whose element (line, column) exists if -below <= column - line <= above.
+
+    A dense array's last axes are (line, column), and a band's (line, column - line + below). A packed one's
+    last axis has the lines one after another.
+    """
+
+    storage: Literal["dense", "band", "packed"]
+    lines: int
+    length: int
+    below: int
+    above: int
+    structure: Literal["general", "triangular", "unit", "symmetric", "hermitian"] = "general"
+    """A "unit" triangle has ones for its diagonal. The last two stand for M and its mirror image."""
+    transposed: bool = False
+    """The operand is the transpose of M."""
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.structure in ("symmetric", "hermitian")
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.storage != "dense" or self.structure != "general"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The operand's."""
+        return (self.length, self.lines) if self.transposed else (self.lines, self.length)
+
+    @property
+    def axes(self) -> int:
+        """Of the array, for one matrix."""
+        return 1 if self.storage == "packed" else 2
+
+    @property
+    def breadth(self) -> int:
+        """The most elements in a line."""
+        return min(self.length, self.below + self.above + 1)
+
+    @property
+    def count(self) -> int:
+        """Of the elements that exist."""
+
+        def beyond(depth: int, across: int) -> int:
+            whole, cut = max(0, depth), max(0, depth - across)
+            return (whole * (whole + 1) - cut * (cut + 1)) // 2
+
+        below, above = (
+            beyond(self.lines - 1 - self.below, self.length),
+            beyond(self.length - 1 - self.above, self.lines),
+        )
+        return self.lines * self.length - below - above
+
+    def normal(self, layout: Layout) -> tuple["Form", Layout]:
+        """The same operand, with a dense array's faster axis last, and a mirrored one not transposed."""
+        form = self
+        if self.storage == "dense" and self.lines > 1:
+            line, column = (abs(stride) or np.inf for stride in layout.strides[-2:])
+            if self.length == 1 or line < column:
+                layout = layout.move_last(-2)
+                form = Form(
+                    "dense",
+                    self.length,
+                    self.lines,
+                    self.above,
+                    self.below,
+                    self.structure,
+                    not self.transposed,
+                )
+        if form.is_mirrored and form.transposed:
+            form, layout = replace(form, transposed=False), conjugated(layout, form.structure == "hermitian")
+        return form, layout
+
+    def shrunk(self, shrink: Callable[[int], int], layout: Layout) -> tuple["Form", Layout]:
+        """A smaller matrix, in a smaller batch, at the start of the same array."""
+        form = replace(self, lines=shrink(self.lines), length=shrink(self.length))
+        item = {
+            "dense": [form.lines, form.length],
+            "band": [form.lines, layout.shape[-1]],
+            "packed": [form.count],
+        }
+        return form, layout.cropped([*map(shrink, layout.shape[: -self.axes]), *item[self.storage]])
+
+    def position(self, line: Any, column: Any, length: Any, below: Any) -> list[Any]:
+        """On the array's last axes, from the host's integers or the device's."""
+        if self.storage == "packed":
+            return [line * (2 * length - line - 1 if self.above else line + 1) // 2 + column]
+        return [line, column - line + below if self.storage == "band" else column]
+
+    def pieces(self) -> Iterator["Piece"]:
+        for top in range(0, self.lines, _HOST_LINES):
+            bottom = min(self.lines, top + _HOST_LINES)
+            yield Piece(
+                self,
+                slice(top, bottom),
+                slice(max(0, top - self.below), min(self.length, bottom + self.above)),
+            )
+
+    def product(
+        self, stored: HostArray, x: HostArray, each: Callable[[HostArray], HostArray] = np.asarray
+    ) -> HostArray:
+        """The operand times x, on the host. `each` is first applied to the elements of both."""
+        x = each(widened(x))
+        result = np.zeros((*x.shape[:-1], self.shape[0]), complex if is_complex(stored.dtype) else x.dtype)
+        for piece in self.pieces():
+            block, on_diagonal = piece.read(stored), piece.distances == 0
+            if self.structure in ("unit", "hermitian"):
+                block = np.where(on_diagonal, 1 if self.structure == "unit" else block.real, block)
+            if not self.transposed:
+                result[..., piece.lines] += (each(block) @ x[..., piece.columns, None])[..., 0]
+            if self.is_mirrored:
+                block = np.where(on_diagonal, 0, block.conj() if self.structure == "hermitian" else block)
+            if self.is_mirrored or self.transposed:
+                result[..., piece.columns] += (x[..., None, piece.lines] @ each(block))[..., 0, :]
+        return result
+
+
+class Piece(NamedTuple):
+    """Some lines of M on the host, as a dense block."""
+
+    form: Form
+    lines: slice
+    columns: slice
+
+    @property
+    def distances(self) -> HostArray:
+        """From the diagonal."""
+        line, column = np.ogrid[self.lines, self.columns]
+        return np.asarray(column - line)
+
+    def read(self, stored: HostArray) -> HostArray:
+        """With zeros for what does not exist."""
+        inside, outside = self._keys()
+        block = np.zeros(
+            (*stored.shape[: -self.form.axes], *self.distances.shape), widened(stored[..., :0]).dtype
+        )
+        block[inside] = stored[outside]
+        return block
+
+    def write(self, stored: HostArray, block: HostArray) -> None:
+        inside, outside = self._keys()
+        stored[outside] = block[inside]
+
+    def _keys(self) -> tuple[Any, Any]:
+        """Of the elements that exist, in the block and in the array."""
+        form = self.form
+        if not form.is_bounded:
+            return ..., (..., self.lines, self.columns)
+        distances = self.distances
+        line, column = np.nonzero((-form.below <= distances) & (distances <= form.above))
+        position = form.position(
+            line + self.lines.start, column + self.columns.start, form.length, form.below
+        )
+        return (..., line, column), (..., *position)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """M on the device."""
+
+    view: View
+    kind: Form
+    """Without its sizes, so that the source does not depend on them."""
+    lines: Size
+    length: Size
+    limits: tuple[Size, Size] | None
+    """How far below and above the diagonal the kernel may reach. None if there is no limit."""
+    shift: Size | None
+
+    @staticmethod
+    def of(
+        form: Form, layout: Layout, width: int = 1, *, strict: bool = False, constant: bool = False
+    ) -> "Matrix":
+        """The limits of a `strict` triangle leave out its diagonal."""
+        below, above = min(form.below, form.lines), min(form.above, form.length)
+        if strict:
+            below, above = (-1, above) if form.above else (below, -1)
+        return Matrix(
+            View.of("a", layout, width, constant=constant),
+            replace(form, lines=0, length=0, below=0, above=int(form.storage == "packed" and form.above > 0)),
+            Size("lines", form.lines),
+            Size("length", form.length),
+            (Size("below", below), Size("above", above)) if form.is_bounded else None,
+            Size("shift", form.below) if form.storage == "band" else None,
+        )
+
+    def item(self, item: Sequence[Index]) -> Memory:
+        return self.view.at(item)
+
+    def offset(self, line: Index, column: Index) -> Index:
+        """Of an element from its item's start."""
+        position = self.kind.position(line, column, self.length, self.shift)
+        return sum(
+            i * stride for i, stride in zip(position, self.view.strides[-self.kind.axes :], strict=True)
+        )
+
+    def holds(
+        self, top: Index, left: Index, bottom: Index | None = None, right: Index | None = None
+    ) -> Truth:
+        """Whether an element exists, or all from it to another. No index may be negative."""
+        bottom, right = top if bottom is None else bottom, left if right is None else right
+        near = (bottom - left <= self.limits[0], right - top <= self.limits[1]) if self.limits else ()
+        return both(bottom < self.lines, right < self.length, *near)
+
+
+class MatrixRoutine(Routine[C]):
+    """A problem with one matrix in each item of its batch."""
+
+    form: Form
+    matrix: ClassVar[str]
+    """The name of its field."""
+
+    @property
+    def batch(self) -> tuple[int, ...]:
+        return self.layouts[self.matrix].shape[: -self.form.axes]
+
+    @property
+    def flops(self) -> float:
+        return 2.0 * self.form.count * prod(self.batch) * (4 if is_complex(self.precision) else 1)
+
+    @property
+    def traffic(self) -> int:
+        """Only the elements that exist count."""
+        layout = self.layouts[self.matrix].distinct()
+        needed = self.form.count * prod(layout.shape[: -self.form.axes]) * layout.dtype.itemsize
+        return super().traffic - max(0, layout.nbytes - needed) * (2 if self.matrix == "target" else 1)
+
+    def relatives(self) -> Iterator[Self]:
+        for shrink in shrinkers():
+            form, matrix = self.form.shrunk(shrink, self.layouts[self.matrix])
+            batch, lengths = matrix.shape[: -form.axes], self._lengths(form)
+            layouts = {
+                name: matrix if name == self.matrix else each.cropped([*batch, lengths.get(name, 0)])
+                for name, each in self.layouts.items()
+            }
+            yield replace(self, form=form, **layouts)  # type: ignore[type-var]
+
+    @abstractmethod
+    def _lengths(self, form: Form) -> dict[str, int]:
+        """Of its vectors, by the names of their fields."""
+
+    def _matrix_key(self, *words: str) -> Key:
+        form, layout = self.form, self.layouts[self.matrix]
+        uneven = form.storage == "dense" and gcd(layout.alignment, layout.byte_strides[-2]) < ALIGNMENT
+        structure = {"unit": "triangular", "hermitian": "symmetric"}.get(form.structure, form.structure)
+        order = "strided" if layout.strides[-1] != 1 else "unaligned" * uneven
+        described = *words, form.storage, structure, "transposed" * form.transposed, order
+        return self._key((layout, self.target), described, (form.lines, form.breadth, prod(self.batch)))
+
+
+def conjugated(layout: Layout, conjugate: bool = True) -> Layout:
+    return replace(layout, conj=layout.conj != (conjugate and is_complex(layout.dtype)))

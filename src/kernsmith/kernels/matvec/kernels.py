@@ -1,0 +1,129 @@
+"""Two kernels: one reads tiles of a large matrix once each, and one gathers the terms of single sums."""
+
+from typing import NamedTuple
+
+from ...codegen import Index, Kernel, Memory, Number, both, conjugate, fma, least, select, unpack
+from ...core.dtypes import DType
+from ..routine import added, divided
+from ..tiles import Tile, TileConfig, Tiling
+from ..views import Grid, View
+from .sums import Output, Partials, Products
+
+_CHAINS = 8
+"""Independent additions in a long sum from shared memory."""
+
+
+def sweep_tile(
+    k: Kernel,
+    tiling: Tiling,
+    x: View,
+    along: Output | Partials | None,
+    down: Output | Partials | None,
+    dtype: DType,
+) -> None:
+    """Sum a tile's products along its lines, down them, or both. The sums are of `dtype`."""
+    config, matrix, tile = tiling.config, tiling.matrix, Tile(k, tiling, dtype)
+    mirror = conjugate if matrix.kind.structure == "hermitian" else lambda number: number
+    pitch = config.DIMX | 1  # an odd one avoids bank conflicts
+    shared = k.shared(dtype, shared_sums(config, bool(along), bool(down)), "sums")
+    with k.when(tile.exists):
+        factors = tile.along(x) if along else []
+        sums = [k.variable(dtype, "sum", tile.lanes) for _ in tile.columns[:: tile.lanes] if down]
+        for top in tile.steps():
+            for row in range(config.ROWS if along and k.limits.is_cpu else 0):
+                shared[(row * config.DIMY + tile.y) * pitch + tile.x] = 0.0
+            for lines in tile.lines(top):
+                weights = [tile.down(x, line) for line in lines if down]
+                for number, line in enumerate(lines):
+                    # What does not exist is a zero, and its factor must be too, or an Inf would make a NaN.
+                    elements, present = line.elements(dtype)
+                    vectors = tile.vectors(elements)
+                    if along:
+                        total: Number = 0.0
+                        for a, b in zip(
+                            vectors, tile.vectors(list(map(select, present, factors))), strict=True
+                        ):
+                            total = fma(a, b, total)
+                        shared[line.local * pitch + tile.x] = added(unpack(total, tile.lanes))
+                    if down:
+                        (weight,) = weights[number].used(dtype)
+                        spread = tile.vectors([select(each, weight) for each in present])
+                        k.assign(sums, list(map(fma, map(mirror, vectors), spread, sums)))
+            if along:
+                k.barrier()
+                for (local,) in k.deal(config.step, 1):
+                    with k.when(both(local < config.step, top + local < matrix.lines)):
+                        total = _sum(k, shared.at(local * pitch), config.DIMX, 1)
+                        along.write(k, tile.item, tile.slot, top + local, total)
+                k.barrier()
+        if down:
+            numbers = (number for vector in sums for number in unpack(vector, tile.lanes))
+            for column, total in zip(tile.columns, numbers, strict=True):
+                shared[tile.y * config.width + tile.first + column] = total
+            k.barrier()
+            slot = k.let(tile.panel - tiling.panels_of(tile.number)[0], "slot")
+            span = len(tile.columns)
+            first, stop, step = (
+                (tile.first, tile.first + span, 1)
+                if k.limits.is_cpu and config.DIMY == 1
+                else (k.thread, config.width, k.threads)
+            )
+            for local in k.loop(first, stop, step, unroll=4, name="column"):
+                with k.when(tile.left + local < matrix.length):
+                    total = _sum(k, shared.at(local), config.DIMY, config.width)
+                    down.write(k, tile.item, slot, tile.left + local, total)
+
+
+def shared_sums(config: TileConfig, along: bool, down: bool) -> int:
+    """How many `sweep_tile` keeps in shared memory."""
+    return max(along * config.step * (config.DIMX | 1), down * config.DIMY * config.width)
+
+
+class Crew(NamedTuple):
+    """Of `gather`."""
+
+    threads: int
+    lanes: int
+    unroll: int
+
+    def shared_sums(self, sides: int) -> int:
+        return (self.lanes > 1) * self.threads // self.lanes * (self.lanes * sides | 1)
+
+
+def gather(
+    k: Kernel, sides: tuple[Products | Partials, ...], output: Output, sums: Grid, crew: Crew, dtype: DType
+) -> None:
+    """A few work-items share each sum. Neighbouring ones take terms that are neighbours in memory."""
+    lanes, count = crew.lanes, k.threads // crew.lanes
+
+    def position(local: Index) -> list[Index]:
+        return sums.split(k.let(least(k.group * count + local, sums.count - 1), "number"))
+
+    *item, index = position(k.thread % count)
+    write = output.prepare(k, item, index)
+    pitch, totals = lanes * len(sides) | 1, []
+    shared = k.shared(dtype, crew.shared_sums(len(sides)), "sums") if lanes > 1 else None
+    for number, side in enumerate(sides):
+        local, lane = divided(k.thread, lanes, count, side.adjacent)
+        *item, index = position(local)
+        term, total = side.terms(k, item, index, dtype), k.variable(dtype, "sum")
+        for first in k.loop(lane, side.count, lanes * crew.unroll, name="term"):
+            for factors in [term(first + i * lanes) for i in range(crew.unroll)]:
+                k.assign([total], [fma(*factors(), total)])
+        totals.append(total)
+        if shared:
+            shared[local * pitch + number * lanes + lane] = total
+    if shared:
+        k.barrier()
+    with k.when(both(k.thread < count, k.group * count + k.thread < sums.count)):
+        write(_sum(k, shared.at(k.thread * pitch), lanes * len(sides), 1) if shared else added(totals))
+
+
+def _sum(k: Kernel, memory: Memory, count: int, stride: int) -> Number:
+    """Of a power of two of elements."""
+    if count <= 2 * _CHAINS:
+        return added([memory[i * stride] for i in range(count)])
+    totals = [k.variable(memory.dtype, "total") for _ in range(_CHAINS)]
+    for first in k.loop(0, count, _CHAINS, unroll=2):
+        k.assign(totals, [fma(memory[(first + i) * stride], 1.0, total) for i, total in enumerate(totals)])
+    return added(totals)
