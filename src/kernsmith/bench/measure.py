@@ -8,9 +8,12 @@ from ..arrays import empty
 from ..core.dtypes import arithmetic, float32, real_part
 from ..kernels.family import Setting
 from ..runtime import current_queue, race
+from .blas_peers import blas_peers
 from .case import Case, Stock
 from .ceilings import copiers, flops_ceiling
 from .peers import peers_of
+from .routine_case import RoutineCase
+from .routines import ROUTINES
 from .spec import Spec
 from .suites import array_bytes
 
@@ -56,9 +59,10 @@ class Bench:
 
     def measure(self, spec: Spec, without: Collection[str] = ()) -> Result:
         """Beside every peer but those named."""
-        case = Case(spec, self._stock)
+        routine = ROUTINES.get(spec.op)
+        case = RoutineCase(spec) if routine else Case(spec, self._stock)
         error, rivals, failed = case.error(case.run), {}, {}
-        for name, run in peers_of(case):
+        for name, run in blas_peers(case) if isinstance(case, RoutineCase) else peers_of(case):
             if name in without:
                 continue
             try:
@@ -74,7 +78,7 @@ class Bench:
         seconds, problem = times.pop(""), case.plan._binding.problem
         assert problem is not None
         unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth
-        if spec.family == "gemm":
+        if spec.family == "gemm" or (routine and routine.computes):
             peak = self._flops_ceiling(real_part(arithmetic(spec.dtype)))
             unit, work, ceiling = (
                 "GFLOP/s",

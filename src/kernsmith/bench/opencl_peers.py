@@ -21,7 +21,7 @@ _SINGLE, _DOUBLE, _OUT_OF_PLACE, _FORWARD, _HERMITIAN, _REAL = 1, 2, 2, -1, 3, 5
 
 
 @cache
-def _library(name: str) -> Any:
+def load(name: str) -> Any:
     try:
         return ctypes.CDLL(name)
     except OSError:
@@ -34,7 +34,7 @@ def _handles(case: Case) -> tuple[Any, list[c_void_p]]:
     return arrays[0].queue, [c_void_p(array.data.int_ptr) for array in arrays]
 
 
-def _check(peer: str, status: int) -> None:
+def check(peer: str, status: int) -> None:
     if status:
         raise DeviceError(f"{peer} failed with status {status}")
 
@@ -53,7 +53,7 @@ def _quiet() -> Iterator[None]:
 
 
 def clblast(case: Case) -> Peers:
-    spec, library = case.spec, _library("libclblast.so.1")
+    spec, library = case.spec, load("libclblast.so.1")
     if library is None or spec.dtype not in (float32, float64) or spec.batch > 1:
         return
     function, scalar = (
@@ -68,14 +68,14 @@ def clblast(case: Case) -> Peers:
     handle = c_void_p(queue.int_ptr)
     yield (
         "CLBlast",
-        lambda: _check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None)),
+        lambda: check("CLBlast", function(*shape, scalar(1), *a, *b, scalar(0), *c, byref(handle), None)),
     )
 
 
 @cache
 def _clfft_library() -> Any:
-    if library := _library("libclFFT.so.2"):
-        _check("clFFT", library.clfftSetup(None))
+    if library := load("libclFFT.so.2"):
+        check("clFFT", library.clfftSetup(None))
         atexit.register(library.clfftTeardown)
     return library
 
@@ -93,7 +93,7 @@ def clfft(case: Case) -> Peers:
 
     context = c_void_p(queue.context.int_ptr)
     if status := library.clfftCreateDefaultPlan(byref(plan), context, ndim, sizes(shapes[0])):
-        yield "clFFT", partial(_check, "clFFT", status)
+        yield "clFFT", partial(check, "clFFT", status)
         return
     weakref.finalize(case, library.clfftDestroyPlan, byref(plan))
     library.clfftSetPlanPrecision(plan, _SINGLE if case.out.dtype == complex64 else _DOUBLE)
@@ -109,4 +109,4 @@ def clfft(case: Case) -> Peers:
     with _quiet():  # a failed build, as on Intel's runtime, prints its whole log
         status = library.clfftBakePlan(plan, 1, byref(handle), None, None)
     arguments = plan, _FORWARD, 1, byref(handle), 0, None, None, byref(source), byref(target), None
-    yield "clFFT", lambda: _check("clFFT", status or library.clfftEnqueueTransform(*arguments))
+    yield "clFFT", lambda: check("clFFT", status or library.clfftEnqueueTransform(*arguments))

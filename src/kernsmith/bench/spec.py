@@ -11,6 +11,7 @@ from .. import blas, fft, linalg
 from ..core.dtypes import FLOATS, DType, complex64, float32
 from ..core.layout import Layout
 from ..kernels.family import Problem
+from .routines import COMPLEX_ROUTINES, ROUTINES
 
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "dct", "idct", "dst", "idst")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -19,6 +20,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(fft, name) for name in (*_TRANSFORMS, "filter", "convolve")},
     "copy": linalg.copy,
     "transpose": linalg.transpose,
+    **{name: routine.function for name, routine in ROUTINES.items()},
 }
 _NOT_OPTIONS = {"a", "b", "c", "x", "src", "out", "response", "dtype", "load", "store", "scale", "plan"}
 _FROM_HALF = ("irfft", "hfft")
@@ -47,17 +49,21 @@ class Spec:
             raise ValueError(f"after {op} comes a shape of positive sizes, such as 1024 or 512x512x64")
         if op in ("gemm", "matmul") and len(shape) != 3:
             raise ValueError(f"the shape of {op} is m x n x k, such as 512x512x64, not {rest[0]}")
+        if (routine := ROUTINES.get(op)) and len(shape) != len(sizes := routine.sizes.split()):
+            raise ValueError(f"the shape of {op} is {' x '.join(sizes)}, not {rest[0]}")
         if batch < 1:
             raise ValueError(f"the batch must be at least 1, not {batch}")
         types = {each.name: each for each in FLOATS}
         if dtype is not None and dtype.lower() not in types:
             raise ValueError(f"unknown type {dtype!r}; choose one of {', '.join(types)}")
-        is_complex = op in ("fft", "ifft", "filter", *_FROM_HALF)
+        is_complex = op in ("fft", "ifft", "filter", *_FROM_HALF, *COMPLEX_ROUTINES)
         spec = Spec(op, shape, types[dtype.lower()] if dtype else complex64 if is_complex else float32, batch)
         if axes == "2":
             spec.options["axes"] = (-2, -1)
         known = {*inspect.signature(_OPERATIONS[op]).parameters} - _NOT_OPTIONS
         known |= {"s", "axes"} if op in _TRANSFORMS else {"taps"} if op == "convolve" else set()
+        if routine:
+            known = {"order", *routine.keywords} - {*sizes}
         for word in rest[1:]:
             name, equals, text = word.partition("=")
             if not (name and equals and text):
@@ -91,6 +97,8 @@ class Spec:
 
     @property
     def family(self) -> str:
+        if self.op in ROUTINES:
+            return "routine"
         return {"matmul": "gemm", "gemm": "gemm", "copy": "copy", "transpose": "copy"}.get(self.op, "fft")
 
     @property
@@ -118,6 +126,8 @@ class Spec:
     @property
     def arguments(self) -> dict[str, Any]:
         """The options of the call. A batch of transpositions keeps its first axis."""
+        if self.family == "routine":
+            return ROUTINES[self.op].arguments(self.shape, self.options)
         if self.family == "fft":
             options, axes = {name: value for name, value in self.options.items() if name != "taps"}, self.axes
             many = len(axes) > 1 or self.op not in _TRANSFORMS or bool({"s", "axes"} & options.keys())
@@ -154,6 +164,9 @@ class Spec:
 
     def posed(self) -> tuple[Problem[Any], Layout]:
         """The problem, and the result's layout. This needs no device, and is where a bad spec is refused."""
+        if routine := ROUTINES.get(self.op):
+            layouts = routine.layouts(self.shape, self.dtype, self.batch, self.options)
+            return routine.pose(layouts, self.arguments), [*layouts.values()][-1]
         inputs = [Layout.contiguous(self.dtype, shape, slot) for slot, shape in enumerate(self.input_shapes)]
         operation, options, _, scalars = self.function.describe(*inputs, **self.arguments)  # type: ignore[attr-defined]
         dtype, shape = operation.result(*inputs, *options)

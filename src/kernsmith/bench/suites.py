@@ -9,6 +9,7 @@ from ..core.integers import floor_power_of_two, prime_factors, smooth_from
 from ..core.limits import Limits
 from ..kernels.fft.config import LARGEST_PRIME
 from ..runtime import Device
+from . import routine_suites
 from .spec import Spec
 
 SMOOTH_LENGTHS = tuple(n for n in range(2, 4097) if prime_factors(n)[-1] <= LARGEST_PRIME)
@@ -163,10 +164,29 @@ def _usable(device: Device, *dtypes: DType) -> list[DType]:
     return [dtype for dtype in dtypes if device.limits.fp64 or dtype not in (float64, complex128)]
 
 
+def _in_both_precisions(suite: Callable[[int, DType], list[Spec]]) -> Callable[[Device], list[Spec]]:
+    return lambda device: [
+        spec
+        for dtype in _usable(device, float32, float64)
+        for spec in suite(array_bytes(device), dtype)
+        if device.limits.fp64 or "sdot" not in spec.op
+    ]
+
+
+def routines(device: Device) -> list[Spec]:
+    specs = routine_suites.every_routine(array_bytes(device))
+    return [spec for spec in specs if device.limits.fp64 or "sdot" not in spec.op]
+
+
 SUITES: dict[str, Callable[[Device], list[Spec]]] = {
     "quick": quick,
     "copy": copies,
     "gemm": products,
+    "blas": routines,
+    "level1": _in_both_precisions(routine_suites.level1),
+    "gemv": _in_both_precisions(routine_suites.general),
+    "structured": _in_both_precisions(routine_suites.structured),
+    "trsv": _in_both_precisions(routine_suites.solves),
     "fft": lengths,
     "fft-rough": rough,
     "fft-medium": medium,

@@ -7,7 +7,7 @@ distance from the diagonal, so one kernel serves them all, and never touches wha
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import gcd, prod
+from math import gcd, prod, sqrt
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -261,6 +261,14 @@ class MatrixRoutine(Routine[C]):
                 for name, each in self.layouts.items()
             }
             yield replace(self, form=form, **layouts)  # type: ignore[type-var]
+
+    def condition(self, stored: Callable[[Layout], HostArray]) -> None:
+        """A random triangle's powers and inverse overflow, so this one is near the identity."""
+        form, layout = self.form, self.layouts[self.matrix]
+        if form.structure in ("triangular", "unit") and all(layout.strides[-form.axes :]):
+            a, diagonal = stored(layout.distinct()), np.arange(form.lines)
+            a[...] = a * (0.25 / sqrt(form.breadth))
+            a[(..., *form.position(diagonal, diagonal, form.length, form.below))] += a.dtype.type(1)
 
     @abstractmethod
     def _lengths(self, form: Form) -> dict[str, int]:

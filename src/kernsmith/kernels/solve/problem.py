@@ -135,14 +135,6 @@ class Solve(MatrixRoutine[SolveConfig]):
                 config.THREADS,
             )
 
-    def condition(self, stored: Callable[[Layout], HostArray]) -> None:
-        """A random triangle's solution overflows, so this one is near the identity."""
-        form, a = self.form, stored(self.a.distinct())
-        a *= a.dtype.type(0.25 / sqrt(form.breadth))
-        diagonal = np.arange(form.lines)
-        if a.shape[-form.axes :] == self.a.shape[-form.axes :]:
-            a[(..., *form.position(diagonal, diagonal, form.length, form.below))] += a.dtype.type(1)
-
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         """By the backward error of each equation."""
         a, right = read(self.a).copy(), widened(read(self.target))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...codegen import Complex, Kernel, Number, conjugate, fma, nonzero, select, some, unpack
-from ...core.dtypes import DType
+from ...core.dtypes import DType, is_complex
 from ..scalars import Coefficient, scaled
 from ..tiles import Line, Tile, Tiling
 from ..views import View
@@ -26,7 +26,7 @@ def update_tile(
                         scale = scaled(scalar, left.used(precision)[0])
                         vectors = [fma(scale, each, old) for each, old in zip(right, vectors, strict=True)]
                     numbers = [number for vector in vectors for number in unpack(vector, tile.lanes)]
-                    if hermitian:
+                    if hermitian and is_complex(precision):
                         numbers = _real_at(numbers, tile, line)
                     width = len(numbers) // len(line.runs)
                     for i, (distance, run) in enumerate(line.runs):
