@@ -131,6 +131,11 @@ class Layout:
         axes[axis] = extent, -stride
         return replace(self.with_axes(axes), offset=self.offset + (extent - 1) * stride * self.dtype.itemsize)
 
+    def unstacked(self) -> list[Self]:
+        """One layout for each index of the last axis."""
+        first, step = self.with_axes(self.axes[:-1]), self.byte_strides[-1]
+        return [replace(first, offset=self.offset + index * step) for index in range(self.shape[-1])]
+
     def broadcast(self, shape: Sequence[int]) -> Self:
         """To a shape that NumPy's rules allow."""
         axes = [(1, 0)] * (len(shape) - self.ndim) + self.axes
@@ -187,6 +192,12 @@ class _Ghost(np.ndarray[Any, Any]):
         return f"<ghost of shape {self.shape}>"
 
     __str__ = __repr__
+
+
+def coalesce_batch(layouts: Sequence[Layout | None], ndim: int) -> list[Any]:
+    """Coalesce the first `ndim` axes of layouts whose items differ. Any but the last may be None."""
+    heads = iter(coalesce([each.with_axes(each.axes[:ndim]) for each in layouts if each]))
+    return [each and (head := next(heads)).with_axes(head.axes + each.axes[ndim:]) for each in layouts]
 
 
 def coalesce(layouts: Sequence[Layout], keep: int = 0) -> list[Layout]:
