@@ -36,7 +36,7 @@ def roundoff(dtype):
     return float(ml_dtypes.finfo(dtype).eps) / 2
 
 
-def assert_product(result, a, b, alpha=1, beta=0, old=0):
+def assert_product(result, a, b, alpha=1, beta=0, old=0, where=True):
     """Within the element-wise bound of a chain of FMAs, and of rounding to the result's type."""
     wide = np.clongdouble if result.dtype.kind == "c" else np.longdouble
     if result.dtype.name not in ("float64", "complex128"):
@@ -50,7 +50,7 @@ def assert_product(result, a, b, alpha=1, beta=0, old=0):
     assert result.shape == exact.shape
     assert (
         abs(result.astype(wide) - exact) <= bound + float(ml_dtypes.finfo(result.dtype).smallest_subnormal)
-    ).all()
+    ).all(where=where)
 
 
 def precisely(x, like):

@@ -28,7 +28,9 @@ def array(slot, dtype, *shape):
 
 
 def product(dtype, m, n, k):
-    return Gemm.of(array(0, dtype, m, k), array(1, dtype, k, n), array(2, dtype, m, n), scaled=True)
+    return Gemm.of(
+        array(0, dtype, m, k), array(1, dtype, k, n), array(2, dtype, m, n), weights=("alpha", "beta")
+    )
 
 
 def call(function, *arrays, **options):

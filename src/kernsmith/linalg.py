@@ -57,13 +57,13 @@ def product_result(a: Layout, b: Layout, precision: str) -> tuple[DType, tuple[i
     return dtype, (*batch, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1))
 
 
-def product(a: Layout, b: Layout, target: Layout, precision: str, scaled: bool = False) -> Gemm:
+def product(a: Layout, b: Layout, target: Layout, precision: str, **more: Any) -> Gemm:
     if b.ndim == 1:
         b, target = b.insert_axis(1), target.insert_axis(target.ndim)
     if a.ndim == 1:
         a, target = a.insert_axis(0), target.insert_axis(target.ndim - 1)
     a, b = (each.broadcast(target.shape[:-2] + each.shape[-2:]) for each in (a, b))
-    return Gemm.of(a, b, target, scaled, precision)
+    return Gemm.of(a, b, target, precision, **more)
 
 
 def _integers(axes: Any) -> tuple[int, ...]:

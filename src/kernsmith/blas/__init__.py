@@ -2,7 +2,7 @@
 
 from .level1 import axpy, copy, had, rot, rotm, scal, swap
 from .level2 import gbmv, gemv, hbmv, hemv, hpmv, sbmv, spmv, symv, tbmv, tbsv, tpmv, tpsv, trmv, trsv
-from .level3 import gemm
+from .level3 import convgemm, gemm, gemmt, hemm, her2k, herk, symm, syr2k, syrk, trmm, trsm
 from .rearranging import col2im, im2col, omatcopy
 from .reductions import asum, dot, dotc, dotu, dsdot, iamax, iamin, imax, imin, nrm2, sdsdot, sum
 from .rotations import rotg, rotmg
@@ -12,6 +12,7 @@ __all__ = [
     "asum",
     "axpy",
     "col2im",
+    "convgemm",
     "copy",
     "dot",
     "dotc",
@@ -19,15 +20,19 @@ __all__ = [
     "dsdot",
     "gbmv",
     "gemm",
+    "gemmt",
     "gemv",
     "ger",
     "gerc",
     "geru",
     "had",
     "hbmv",
+    "hemm",
     "hemv",
     "her",
     "her2",
+    "her2k",
+    "herk",
     "hpmv",
     "hpr",
     "hpr2",
@@ -50,13 +55,18 @@ __all__ = [
     "spr2",
     "sum",
     "swap",
+    "symm",
     "symv",
     "syr",
     "syr2",
+    "syr2k",
+    "syrk",
     "tbmv",
     "tbsv",
     "tpmv",
     "tpsv",
+    "trmm",
     "trmv",
+    "trsm",
     "trsv",
 ]

@@ -105,6 +105,12 @@ class Layout:
     def cropped(self, shape: Sequence[int]) -> Self:
         return replace(self, shape=tuple(map(min, self.shape, shape)))
 
+    def stretch(self, axis: int, start: int, stop: int) -> Self:
+        """range(start, stop) along an axis."""
+        axes = self.axes
+        axes[axis] = stop - start, self.strides[axis]
+        return replace(self.with_axes(axes), offset=self.offset + start * self.byte_strides[axis])
+
     def arranged(self, start: "Layout", shape: Sequence[int]) -> "Layout":
         """A packed array of this shape where `start` starts, with its axes in the order of this one's."""
         order = sorted(

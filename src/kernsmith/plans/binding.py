@@ -160,6 +160,9 @@ class Binding:
         if spared:
             problem = self.operation.pose(*layouts, *self.options)
             config = choose_config(problem, self.context.device, self._fitting(problem))
+        if problem and self.operation.partial and not self._has_output:
+            zeros = Copy.zeros(layouts[-1])
+            work.append((zeros, choose_config(zeros, self.context.device)))
         if problem:
             work.append((problem.overwriting() if in_place else problem, config))
         schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)

@@ -32,6 +32,8 @@ class Operation:
     them all and answers for the last. A call returns several as a tuple."""
     array_scalars: bool = False
     """A scalar may be an array, whose layout `pose` then takes as a keyword under the scalar's name."""
+    partial: bool = False
+    """Some of the output is left as it is. A new output has zeros there."""
     reals: tuple[str, ...] = ()
     """The scalars that are real whatever the arrays are."""
 

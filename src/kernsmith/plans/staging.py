@@ -47,7 +47,7 @@ class Staged:
         )
         if not self._given and not on_device and self._kinds[0].returns_host:
             operation.check_scalars(scalars, dtype, has_output=False)
-            operands.append(Host(np.empty(shape, dtype)))
+            operands.append(Host((np.zeros if operation.partial else np.empty)(shape, dtype)))
         self._hosts = {
             slot: each for slot, each in enumerate(operands) if slot >= count and isinstance(each, Host)
         }
@@ -60,7 +60,8 @@ class Staged:
 
         # A host array might be a device array's export, and an overlap with that could not be seen.
         borrow = bool(self._hosts) and not on_device
-        read = [True] * count + [bool(self._hosts) and operation.reads_output(scalars)] * operation.outputs
+        kept = bool(self._hosts) and (operation.partial or operation.reads_output(scalars))
+        read = [True] * count + [kept] * operation.outputs
         self.arrays = [
             Mirror(each, queue, filled=filled and not dry, borrow=borrow) if isinstance(each, Host) else each
             for each, filled in zip(operands, read, strict=False)

@@ -52,6 +52,11 @@ class Copy(Problem[CopyConfig]):
             source, target = (replace(each, dtype=bits, conj=False, neg=False) for each in (source, target))
         return Copy(source, target)
 
+    @staticmethod
+    def zeros(target: Layout) -> "Copy":
+        """All padding."""
+        return Copy.of(target.stretch(-1, 0, 0), target)
+
     @property
     def transposes(self) -> bool:
         return self.source.ndim > 1 and 0 < abs(self.source.strides[-2]) < abs(self.source.strides[-1])

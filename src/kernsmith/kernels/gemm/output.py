@@ -3,23 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...codegen import (
-    Complex,
-    Index,
-    Kernel,
-    Memory,
-    Number,
-    Truth,
-    both,
-    cast,
-    fma,
-    nonzero,
-    pack,
-    select,
-    unpack,
-)
+from ...codegen import Index, Kernel, Memory, Number, Size, Truth, both, cast, nonzero, pack, unpack
 from ...core.dtypes import DType, at_precision
+from ..scalars import scaled
 from ..views import View
+from .product import Weight
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """The elements with sign * (column - row - shift) >= 0."""
+
+    sign: int
+    shift: Size
+
+    def holds(self, row: Index, column: Index) -> Truth:
+        return column - row >= self.shift if self.sign > 0 else column - row <= self.shift
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,26 @@ class Output:
 
     view: View
     precision: DType
-    alpha: Number = 1.0
-    beta: Number = 0.0
+    alpha: Weight
+    beta: Weight
+    triangle: Triangle | None = None
+    """All that is written. On a GPU the view's width is then 1."""
+
+    def of(self, item: Sequence[Index]) -> "Writer":
+        """For one matrix of the batch."""
+        return Writer(self.view, self.precision, self.alpha.at(item), self.beta.at(item), self.triangle)
+
+
+@dataclass(frozen=True)
+class Writer:
+    view: View
+    precision: DType
+    alpha: Number
+    beta: Number
+    triangle: Triangle | None
+
+    def keeps(self, row: Index, column: Index) -> Truth:
+        return self.triangle.holds(row, column) if self.triangle else True
 
     def write(self, k: Kernel, pointer: Memory, index: Index, sums: Sequence[Number]) -> None:
         """One vector, at a pointer into the view."""
@@ -49,14 +66,6 @@ class Output:
         old = [cast(number, dtype) for number in pointer.decode(old)]
         lanes, results = min(len(sums), k.limits.lanes(dtype)), []
         for i in range(0, len(sums), lanes):
-            kept = _scaled(self.beta, pack(old[i : i + lanes]), 0.0) if old else 0.0
-            results += unpack(_scaled(self.alpha, pack(sums[i : i + lanes]), kept), lanes)
+            kept = scaled(self.beta, pack(old[i : i + lanes]), 0.0) if old else 0.0
+            results += unpack(scaled(self.alpha, pack(sums[i : i + lanes]), kept), lanes)
         pointer.store(index, results)
-
-
-def _scaled(scalar: Number, number: Number, addend: Number) -> Number:
-    """scalar * number + addend. A zero imaginary part is not multiplied, which would turn an Inf into NaN."""
-    if not isinstance(scalar, Complex):
-        return fma(scalar, number, addend)
-    turned = select(nonzero(scalar.imag), Complex.of(number) * 1j)
-    return fma(scalar.imag, turned, fma(scalar.real, number, addend))

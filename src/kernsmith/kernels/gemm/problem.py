@@ -7,16 +7,18 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ...codegen import Step
 from ...core.dtypes import HALVES, HostArray, float32, is_complex, promote, real_part
 from ...core.errors import ConfigError
 from ...core.integers import round_up
-from ...core.layout import ALIGNMENT, Layout, coalesce
+from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import BOUNDLESS, Limits
 from ..family import Arena, Config, Judge, Key, Problem, Setting, Settings, ragged
 from .engine import Engine
 from .portable import Portable, defaults
-from .product import ACCURACIES, Product, Sizes, is_deep
+from .product import ACCURACIES, PLAIN, SCALARS, Product, Sizes, is_deep
 from .reference import judge_product
 from .tensor import Hopper, TurnedHopper, Warps
 from .tiny import Tiny
@@ -35,16 +37,18 @@ class Gemm(Product, Problem[Config]):
     version = 2
 
     @staticmethod
-    def of(
-        left: Layout, right: Layout, target: Layout, scaled: bool = False, accuracy: str = ACCURACIES[0]
-    ) -> "Gemm":
-        """target = left @ right, where all three have the same batch axes."""
-        a, b, target = coalesce([right, left.move_last(-2), target], keep=2)
+    def of(left: Layout, right: Layout, target: Layout, accuracy: str = ACCURACIES[0], **more: Any) -> "Gemm":
+        """target = left @ right, where all have the same batch axes. `more` are further fields."""
+        names = "a", "b", "alpha", "beta", "target"
+        given = Gemm(right, left.move_last(-2), target, **more)
+        layouts = coalesce_batch([getattr(given, name) for name in names], target.ndim - 2)
+        gemm = replace(given, **dict(zip(names, layouts, strict=True)))
         (n, n_stride), (m, m_stride) = target.axes[-2:]
         if n > 1 and (m == 1 or abs(n_stride) < abs(m_stride)):
-            a, b, target = b, a, target.move_last(-2)
+            gemm = gemm.turned()
+        a, b, target = gemm.a, gemm.b, gemm.target
         # Many matrices times one matrix are one taller matrix times it.
-        while target.ndim > 2 and a.strides[-3] == 0:
+        while target.ndim > 2 and a.strides[-3] == 0 and not (gemm.alpha or gemm.beta or gemm.triangular):
             (count, b_step), depth, (n, b_stride) = b.axes[-3:]
             (_, step), (_, stride), across = target.axes[-3:]
             if n > 1 and (b_step, step) != (n * b_stride, n * stride):
@@ -52,7 +56,7 @@ class Gemm(Product, Problem[Config]):
             a = a.with_axes(a.axes[:-3] + a.axes[-2:])
             b = b.with_axes([*b.axes[:-3], depth, (count * n, b_stride if n > 1 else b_step)])
             target = target.with_axes([*target.axes[:-3], (count * n, stride if n > 1 else step), across])
-        gemm = Gemm(a, b, target, scaled)
+        gemm = replace(gemm, a=a, b=b, target=target)
         is_single = real_part(gemm.precision) == float32 and promote(a.dtype, b.dtype) not in HALVES
         return replace(gemm, accuracy=accuracy) if is_single else gemm
 
@@ -64,16 +68,21 @@ class Gemm(Product, Problem[Config]):
             each.alignment < ALIGNMENT for each in operands
         )
         layout = " ".join("deep" if is_deep(each) else "across" for each in operands[:2]) + " ragged" * uneven
+        layout += f" triangular {self.triangular}" * bool(self.triangular)
         dtype = types[0] if len(set(types)) == 1 else " ".join(types)
         return Key(self.family, dtype, self.accuracy, layout, tuple(self.sizes))
 
     @property
     def scalar_count(self) -> int:
-        return 2 * self.scaled
+        return 2 * (self.weights != PLAIN)
 
     @property
     def flops(self) -> float:
-        return 2.0 * prod(self.sizes) * prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
+        return (
+            (1.0 if self.triangular else 2.0)
+            * prod(self.sizes)
+            * prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
+        )
 
     @property
     def traffic(self) -> int:
@@ -107,24 +116,34 @@ class Gemm(Product, Problem[Config]):
         kind, panels = _ENGINES[config.settings["ENGINE"]], [self]
         if scratch(panels) > _MOST_SCRATCH:
             panels = min([panels, *self._halvings()], key=scratch)
-        if len(panels) == 1:
+        if panels == [self]:
             yield from kind(self, limits).lower(config, arena)
             return
         for panel in panels:
             with arena.lending():
                 yield from panel.lower(config, limits, arena)
 
+    def standalone(self) -> "Gemm":
+        """With the call's numbers for any weights."""
+        plain = replace(self, weights=PLAIN if self.weights == PLAIN else SCALARS, alpha=None, beta=None)
+        return super(Gemm, plain).standalone()
+
     def relatives(self) -> Iterator["Gemm"]:
         sizes = (*self.target.shape, self.sizes.k)
         for *batch, n, m, k in ([*[2] * (len(sizes) - 3), 7, 11, 15], list(map(ragged, sizes))):
             a, b = self.a.cropped([*batch, k, m]), self.b.cropped([*batch, k, n])
-            yield replace(self, a=a, b=b, target=self.target.cropped([*batch, n, m]), scaled=True)
+            yield replace(self, a=a, b=b, target=self.target.cropped([*batch, n, m]), weights=SCALARS)
+
+    def condition(self, stored: Callable[[Layout], HostArray]) -> None:
+        if self.triangular in ("a", "b"):
+            factor = stored(getattr(self, self.triangular))
+            factor[..., ~self.counts(*np.indices(factor.shape[-2:]))] = 0
 
     @classmethod
     def vet(cls, settings: Settings) -> None:
         if settings.get("ENGINE") not in _ENGINES.keys() - {Portable.number}:  # no other tool has the others
             matrix = Layout.contiguous(float32, (2, 2))
-            Gemm(matrix, matrix, matrix, False).configure(BOUNDLESS, settings)
+            Gemm(matrix, matrix, matrix).configure(BOUNDLESS, settings)
 
     def welcome(self, tuned: Key, seconds: float | None, limits: Limits) -> None:
         # The register tile does about one vector FMA a cycle on each core. CLBlast's kernel reaches a tenth.
@@ -157,9 +176,10 @@ class Gemm(Product, Problem[Config]):
         return config
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
-        alpha, beta = scalars or (1, 0)
-        factors = read(self.b).mT, read(self.a)
-        return judge_product(*factors, self.target.dtype, alpha, beta, read(self.target), self.accuracy)
+        """Of a standalone product."""
+        (alpha, beta), old = scalars or (1, 0), read(self.target)
+        kept = self.counts(*np.indices(old.shape[-2:])) if self.triangular == "target" else True
+        return judge_product(read(self.b).mT, read(self.a), old.dtype, alpha, beta, old, self.accuracy, kept)
 
     def _engine(self, settings: Settings, limits: Limits) -> Engine[Any]:
         number = settings.get("ENGINE", Portable.number)
@@ -171,23 +191,11 @@ class Gemm(Product, Problem[Config]):
 
     def _halvings(self) -> Iterator[list["Gemm"]]:
         """The ways to cut it in two: across a batch axis, N or M."""
-        ndim = self.target.ndim
-        for axis, extent in enumerate(self.target.shape):
-            unit = 1 if axis < ndim - 2 else 256  # whole tiles, and the same alignment
-            factors = {"a": axis, "b": axis} if axis < ndim - 2 else {"ba"[axis - ndim]: -1}
+        for axis in range(-self.target.ndim, 0):
+            extent, unit = self.target.shape[axis], 1 if axis < -2 else 256  # whole tiles, as well aligned
             if (middle := round_up(extent, 2 * unit) // 2) < extent:
-                cuts = [("target", axis), *factors.items()]
-                halves: list[dict[str, Any]] = [
-                    {name: _stretch(getattr(self, name), along, *ends) for name, along in cuts}
-                    for ends in ((0, middle), (middle, extent))
-                ]
-                yield [replace(self, **half) for half in halves]
-
-
-def _stretch(layout: Layout, axis: int, start: int, stop: int) -> Layout:
-    axes = layout.axes
-    axes[axis] = stop - start, layout.strides[axis]
-    return replace(layout.with_axes(axes), offset=layout.offset + start * layout.byte_strides[axis])
+                halves = self.stretch(axis, 0, middle), self.stretch(axis, middle, extent)
+                yield [half for half in halves if half.writes]
 
 
 def _scratch_bytes(engine: Engine[Any], config: Config) -> int:

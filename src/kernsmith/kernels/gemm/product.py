@@ -1,16 +1,36 @@
 """What every GEMM engine knows of a matrix product."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from ...codegen import Number, Scalar
+from ...codegen import Index, Number
+from ...codegen.values import conjugate
 from ...core.dtypes import DType, arithmetic, promote
 from ...core.layout import Layout
+from ..scalars import Coefficient
 
 ACCURACIES = ("highest", "high", "tf32")
 """What a caller may accept for float32, the most accurate first."""
+
+
+SCALARS = ("alpha", "beta")
+"""The call's."""
+PLAIN = ("1", "0")
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A scalar as a kernel sees it."""
+
+    source: Coefficient | float
+    conj: bool = False
+
+    def at(self, item: Sequence[Index]) -> Number:
+        value = self.source.at(item) if isinstance(self.source, Coefficient) else self.source
+        return conjugate(value) if self.conj else value
 
 
 class Sizes(NamedTuple):
@@ -27,9 +47,19 @@ class Product:
     a: Layout
     b: Layout
     target: Layout
-    scaled: bool
-    """Whether the call's scalars are alpha and beta. Without, they are 1 and 0."""
+    weights: tuple[str, str] = PLAIN
+    """Of the sum and of the target's old values: each a number, one of SCALARS, or "conj alpha"."""
     accuracy: str = ACCURACIES[0]
+    alpha: Layout | None = None
+    beta: Layout | None = None
+    """The call's scalars that are arrays, with the batch's shape."""
+    triangular: str = ""
+    sign: int = 0
+    shift: int = 0
+    """The operand, if any, of which only the elements with sign * (column - row - shift) >= 0 count.
+
+    The target's others are left alone. A factor's others must be zeros, most of which are then skipped.
+    """
 
     @cached_property
     def sizes(self) -> Sizes:
@@ -45,10 +75,52 @@ class Product:
     def operand_bytes(self) -> int:
         return self.a.distinct().nbytes + self.b.distinct().nbytes
 
-    def scalars(self) -> tuple[Number, Number]:
-        if not self.scaled:
-            return 1.0, 0.0
-        return Scalar.of("alpha", self.precision, 0), Scalar.of("beta", self.precision, 1)
+    def scalars(self) -> tuple[Weight, Weight]:
+        """The weights."""
+
+        def weight(word: str) -> Weight:
+            if (name := word.removeprefix("conj ")) not in SCALARS:
+                return Weight(float(word))
+            return Weight(
+                Coefficient.of(name, getattr(self, name), self.precision, SCALARS.index(name)), name != word
+            )
+
+        return weight(self.weights[0]), weight(self.weights[1])
+
+    def counts(self, row: Any, column: Any) -> Any:
+        """Whether elements of the triangular operand do."""
+        return self.sign * (column - row - self.shift) >= 0
+
+    @property
+    def writes(self) -> bool:
+        """Whether any element of the target counts."""
+        m, n, _, _ = self.sizes
+        return self.triangular != "target" or bool(self.counts(0, m - 1) or self.counts(n - 1, 0))
+
+    def turned(self) -> Self:
+        """The product of the transposes, which writes the same elements."""
+        flip = -1 if self.triangular == "target" else 1
+        return replace(
+            self,
+            a=self.b,
+            b=self.a,
+            target=self.target.move_last(-2),
+            triangular={"a": "b", "b": "a"}.get(self.triangular, self.triangular),
+            sign=flip * self.sign,
+            shift=flip * self.shift,
+        )
+
+    def stretch(self, axis: int, start: int, stop: int) -> Self:
+        """The part of it that writes range(start, stop) along an axis of the target, counted from the end."""
+        changes: dict[str, Any] = {"target": self.target.stretch(axis, start, stop)}
+        if axis >= -2:
+            name = "ba"[axis]
+            changes[name] = getattr(self, name).stretch(-1, start, stop)
+            moved = {name: -start, "target": -start if axis == -1 else start}
+            return replace(self, **changes, shift=self.shift + moved.get(self.triangular, 0))
+        for name, along in (("a", axis), ("b", axis), ("alpha", axis + 2), ("beta", axis + 2)):
+            changes[name] = (layout := getattr(self, name)) and layout.stretch(along, start, stop)
+        return replace(self, **changes)
 
 
 def is_deep(factor: Layout) -> bool:

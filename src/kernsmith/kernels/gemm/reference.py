@@ -16,8 +16,10 @@ def judge_product(
     beta: complex = 0,
     old: HostArray | None = None,
     accuracy: str = "highest",
+    kept: HostArray | bool = True,
 ) -> Judge:
-    """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element.
+    """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element. Where `kept` is
+    false, the old values must remain.
 
     Rounding errors add up like a random walk, so sums of k random terms are held to a few times sqrt(k)
     roundings of their size. The worst-case bound of k roundings would let a dropped term pass.
@@ -32,4 +34,11 @@ def judge_product(
     allowed = roundings * unit_roundoff(arithmetic(dtype)) * (size + abs(exact))
     allowed += 8 * _TF32_ROUNDOFF * size * (accuracy == "tf32")
     allowed += unit_roundoff(dtype) * (abs(exact) + 2.0**-14)  # storing, which in float16 may be subnormal
-    return lambda result: float(np.max(abs(result.astype(wide) - exact) / allowed, initial=0))
+    before = None if kept is True or old is None else np.where(kept, 0, old)
+
+    def judge(result: HostArray) -> float:
+        if before is not None and not np.array_equal(np.where(kept, 0, result), before, equal_nan=True):
+            return np.inf
+        return float(np.max(abs(result.astype(wide) - exact) / allowed, where=kept, initial=0))
+
+    return judge

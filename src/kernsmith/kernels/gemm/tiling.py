@@ -4,15 +4,31 @@ from dataclasses import dataclass
 from math import gcd, prod
 from typing import NamedTuple
 
-from ...codegen import Divisor, Index, Kernel, Number, Size, Step, both, choose, fma, least, nonzero
-from ...core.dtypes import at_precision, promote
+import numpy as np
+
+from ...codegen import (
+    Divisor,
+    Index,
+    Int,
+    Kernel,
+    Size,
+    Step,
+    Table,
+    both,
+    choose,
+    fma,
+    greatest,
+    least,
+    nonzero,
+)
+from ...core.dtypes import HostArray, at_precision, promote
 from ...core.integers import ceil_div, floor_power_of_two, round_up
 from ...core.layout import Layout
 from ...core.limits import Limits
 from ..family import Arena
 from ..views import Grid, View, vector_width
-from .output import Output
-from .product import Product
+from .output import Output, Triangle
+from .product import Product, Weight
 
 
 class Place(NamedTuple):
@@ -27,37 +43,6 @@ class Place(NamedTuple):
     end: Index
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """The order of the work."""
-
-    batch: Grid
-    """With a split K, its last axis numbers the parts."""
-    tiles: Divisor
-    """In one matrix."""
-    down: Size
-    """Tiles along M."""
-    band: Size
-    band_tiles: Divisor
-    """A band's height along M, and the tiles in it."""
-    depth: Size
-    part: Size | None
-    """K, and the share of it in each piece if it is split."""
-    alpha: Number
-    """With alpha = 0 there is nothing to sum."""
-
-    def locate(self, k: Kernel, number: Index) -> Place:
-        matrix, tile = self.tiles.divmod(number)
-        band, inside = self.band_tiles.divmod(tile)
-        height = k.let(least(self.band, self.down - band * self.band), "height")
-        tile_m = k.let(band * self.band + inside % height, "tile_m")
-        tile_n, position = k.let(inside // height, "tile_n"), self.batch.split(matrix)
-        begin = 0 if self.part is None else k.let(position[-1] * self.part, "begin")
-        stop = self.depth if self.part is None else least(begin + self.part, self.depth)
-        end = k.let(choose(nonzero(self.alpha), stop, begin), "end")
-        return Place(position if self.part is None else position[:-1], position, tile_m, tile_n, begin, end)
-
-
 class Cut(NamedTuple):
     m: int
     n: int
@@ -67,6 +52,92 @@ class Cut(NamedTuple):
     band: int
     width: int
     """Of the widest store."""
+    turn: int = 0
+    """Pieces after which resident groups take their next. 0 if each group takes one."""
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Tiles in bands along N, so that groups that run together share their operands."""
+
+    down: Size
+    """Tiles along M."""
+    height: Size
+    tiles: Divisor
+    """A band's height along M, and the tiles in it."""
+
+    def tile(self, k: Kernel, number: Index) -> tuple[Index, Index]:
+        band, inside = self.tiles.divmod(number)
+        height = k.let(least(self.height, self.down - band * self.height), "height")
+        return k.let(band * self.height + inside % height, "tile_m"), k.let(inside // height, "tile_n")
+
+
+@dataclass(frozen=True)
+class Reach:
+    """The part of K in which a triangular factor's tile of so many lines is not all zeros, in whole steps."""
+
+    factor: str
+    triangle: Triangle
+    lines: int
+    step: int
+
+    def limit(self, tile_m: Index, tile_n: Index, begin: Index, stop: Index) -> tuple[Index, Index]:
+        diagonal = (tile_m if self.factor == "a" else tile_n) * self.lines - self.triangle.shift
+        if self.triangle.sign < 0:
+            return greatest(begin, greatest(diagonal, 0) // self.step * self.step), stop
+        return begin, least(
+            stop, greatest(diagonal + (self.lines + self.step - 1), 0) // self.step * self.step
+        )
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The order of the work."""
+
+    batch: Grid
+    """With a split K, its last axis numbers the parts."""
+    tiles: Divisor
+    """In one matrix."""
+    order: Bands | Table
+    depth: Size
+    part: Size | None
+    """K, and the share of it in each piece if it is split."""
+    reach: Reach | None
+    alpha: Weight
+    """With alpha = 0 there is nothing to sum."""
+
+    def locate(self, k: Kernel, number: Index) -> Place:
+        matrix, tile = self.tiles.divmod(number)
+        if isinstance(self.order, Bands):
+            tile_m, tile_n = self.order.tile(k, tile)
+        else:
+            tile_m, tile_n = (k.let(Int(str(each)), "tile") for each in self.order.load(tile * 2, 2))
+        position = self.batch.split(matrix)
+        batch = position if self.part is None else position[:-1]
+        begin = 0 if self.part is None else k.let(position[-1] * self.part, "begin")
+        stop = self.depth if self.part is None else least(begin + self.part, self.depth)
+        if self.reach:
+            begin, stop = (k.let(each, "reach") for each in self.reach.limit(tile_m, tile_n, begin, stop))
+            stop = greatest(begin, stop)
+        end = k.let(choose(nonzero(self.alpha.at(batch)), stop, begin), "end")
+        return Place(batch, position, tile_m, tile_n, begin, end)
+
+
+def triangle_order(m: int, n: int, cut: Cut, operand: str, sign: int, shift: int) -> HostArray:
+    """The tiles that hold some of a triangular target, or all of them with the deepest first."""
+    tile_m, tile_n = np.indices((ceil_div(m, cut.m), ceil_div(n, cut.n)), np.int32).reshape(2, -1)
+    if operand == "target":
+        column, row = (tile_m + (sign > 0)) * cut.m - (sign > 0), (tile_n + (sign < 0)) * cut.n - (sign < 0)
+        order = np.lexsort((tile_m, tile_n, tile_m // cut.band))
+        order = order[(sign * (column - row - shift) >= 0)[order]]
+    else:
+        along, other = (tile_m, tile_n) if operand == "a" else (tile_n, tile_m)
+        order = np.lexsort((-sign * along, other, -sign * along // min(cut.band, 4)))
+        for start in range(
+            cut.turn, len(order) * bool(cut.turn), 2 * cut.turn or 1
+        ):  # back and forth, to even out
+            order[start : start + cut.turn] = order[start : start + cut.turn][::-1].copy()
+    return np.stack([tile_m[order], tile_n[order]], axis=1)
 
 
 class Work(NamedTuple):
@@ -79,34 +150,35 @@ class Work(NamedTuple):
 
 def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
     (m, n, depth, _), target = product.sizes, product.target
-    alpha, beta = product.scalars()
+    weights, triangle = product.scalars(), Triangle(product.sign, Size("shift", product.shift))
+    kept = triangle if product.triangular == "target" else None
 
-    def output(layout: Layout, most: int, *scalars: Number) -> Output:
+    def output(layout: Layout, most: int, alpha: Weight, beta: Weight) -> Output:
         width = vector_width(layout, most, limits)
-        view = View.of("c", layout, width if limits.is_cpu else gcd(m, width))
-        return Output(view, product.precision, *scalars)
+        view = View.of("c", layout, width if limits.is_cpu else 1 if kept else gcd(m, width))
+        return Output(view, product.precision, alpha, beta, kept)
 
     part = round_up(ceil_div(max(depth, 1), cut.split), cut.k)
     parts = max(1, ceil_div(depth, part))
-    sums, c, closing = target, output(target, cut.width, alpha, beta), []
+    sums, c, closing = target, output(target, cut.width, *weights), []
     if parts > 1:
         dtype = at_precision(promote(product.a.dtype, product.b.dtype), product.precision)
         sums = arena.take(dtype, (*target.shape[:-2], parts, n, m))
-        c = output(sums, cut.width)
-        closing.append(_adding(sums, output(target, 1, alpha, beta), target, limits))
-    down, across = ceil_div(m, cut.m), ceil_div(n, cut.n)
-    band = min(cut.band, down)
-    tiling = Tiling(
-        Grid.of("batch", sums.shape[:-2]),
-        Divisor.of("tiles", down * across),
-        Size("down", down),
-        Size("band", band),
-        Divisor.of("band_tiles", band * across),
-        Size("k", depth),
-        Size("part", part) if parts > 1 else None,
-        alpha,
+        c = output(sums, cut.width, Weight(1.0), Weight(0.0))
+        closing.append(_adding(sums, output(target, 1, *weights), target, limits))
+    down, across, reach = ceil_div(m, cut.m), ceil_div(n, cut.n), None
+    band, tiles = min(cut.band, down), down * across
+    order: Bands | Table = Bands(
+        Size("down", down), Size("band", band), Divisor.of("band_tiles", band * across)
     )
-    return Work(tiling, prod(sums.shape[:-2]) * down * across, c, closing)
+    if product.triangular:
+        inputs = m, n, cut, product.triangular, product.sign, product.shift
+        order = Table("order", np.dtype("i4"), compute=triangle_order, inputs=inputs)
+        tiles = len(triangle_order(*inputs))
+        reach = None if kept else Reach(product.triangular, triangle, cut[product.triangular == "b"], cut.k)
+    batch, each = Grid.of("batch", sums.shape[:-2]), Size("part", part) if parts > 1 else None
+    tiling = Tiling(batch, Divisor.of("tiles", tiles), order, Size("k", depth), each, reach, weights[0])
+    return Work(tiling, prod(sums.shape[:-2]) * tiles, c, closing)
 
 
 def _adding(sums: Layout, c: Output, target: Layout, limits: Limits) -> Step:
@@ -132,7 +204,8 @@ def add_parts(k: Kernel, sums: View, c: Output, elements: Grid, parts: Size, sha
         totals = k.shared(sums.memory.dtype, k.threads, "totals")
         totals[k.thread] = total
         k.barrier()
-    with k.when(both(sharer < 1, number < elements.count)):
+    writer = c.of(batch)
+    with k.when(both(sharer < 1, number < elements.count, writer.keeps(n, m))):
         for other in range(1, sharers):
             total = fma(totals[k.thread + other * each], 1.0, total)
-        c.write(k, c.view.at([*batch, n, m]), 0, [total])
+        writer.write(k, c.view.at([*batch, n, m]), 0, [total])

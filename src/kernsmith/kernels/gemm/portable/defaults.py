@@ -8,7 +8,7 @@ from ....core.dtypes import DType, is_complex
 from ....core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, round_up
 from ....core.layout import ALIGNMENT
 from ....core.limits import Limits
-from ..product import Product, Sizes
+from ..product import Sizes
 from .config import GemmConfig, Side
 
 
@@ -67,13 +67,9 @@ def regret(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> fl
     return _duration(sizes, config, dtype, limits) / min(time for time, _ in _rated(sizes, dtype, limits))
 
 
-def microseconds(product: Product, config: GemmConfig, limits: Limits) -> float:
-    return _duration(product.sizes, config, product.precision, limits, config.SPLIT) / 2e5
-
-
 def split_for(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) -> int:
     """Split K where there are too few tiles to occupy the device, if that earns back the second kernel."""
-    groups = 1 if limits.is_cpu else min(_fitting(config, dtype), ceil_div(2 * _BUSY_THREADS, config.threads))
+    groups = 1 if limits.is_cpu else min(fitting(config, dtype), ceil_div(2 * _BUSY_THREADS, config.threads))
     most = min(
         limits.compute_units * groups // _tiles(sizes, config), sizes.k // (4096 if limits.is_cpu else 64)
     )
@@ -88,10 +84,10 @@ def packs(side: Side, other_extent: int, reads_well: bool, sizes: Sizes, limits:
 
 
 def residents(config: GemmConfig, dtype: DType, limits: Limits) -> int:
-    return _fitting(config, dtype) if limits.backend == "cuda" else 0
+    return fitting(config, dtype) if limits.backend == "cuda" else 0
 
 
-def _fitting(config: GemmConfig, dtype: DType) -> int:
+def fitting(config: GemmConfig, dtype: DType) -> int:
     """As many groups as 64 K registers hold, if each thread has room for its sums and what feeds them."""
     rows, columns = config.MWG // config.MDIMC, config.NWG // config.NDIMC
     feeding = 2 * (rows + columns) + (config.MWG + config.NWG) * min(config.KWG, 8) // config.threads
@@ -106,8 +102,8 @@ def _rated(sizes: Sizes, dtype: DType, limits: Limits) -> list[tuple[float, Gemm
     if limits.is_cpu:
         config = _register_tile(sizes, dtype, limits)
         return [(_duration(sizes, config, dtype, limits), config)]
-    fitting = _listed(dtype, limits) or [(GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0), 1.0)]
-    return [(_duration(sizes, config, dtype, limits, speed=speed), config) for config, speed in fitting]
+    listed = _listed(dtype, limits) or [(GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0), 1.0)]
+    return [(_duration(sizes, config, dtype, limits, speed=speed), config) for config, speed in listed]
 
 
 @lru_cache(maxsize=64)
@@ -137,7 +133,7 @@ def _duration(
     if limits.is_cpu:
         return config.MWG * config.NWG * groups * (sizes.k / split + 16)
     # A tile's start and finish hide behind other groups' work, if there are others.
-    depth = round_up(ceil_div(sizes.k, split), config.KWG) + 12 + 24 / min(groups, _fitting(config, dtype))
+    depth = round_up(ceil_div(sizes.k, split), config.KWG) + 12 + 24 / min(groups, fitting(config, dtype))
     waiting = max(1, _BUSY_THREADS / (groups * config.threads)) ** 0.45
     adding = (split > 1) * (700_000 + 0.5 * sizes.m * sizes.n * sizes.batch * split)
     return float(config.MWG * config.NWG * depth * groups * waiting / speed + adding)

@@ -6,13 +6,15 @@ from math import gcd
 from typing import Any
 
 from ....codegen import Size, Step
-from ....core.dtypes import DType, at_precision
+from ....core.dtypes import DType, at_precision, float64, is_complex, real_part
 from ....core.errors import ConfigError
+from ....core.integers import ceil_div
 from ....core.layout import ALIGNMENT, Layout
 from ....core.limits import Limits
 from ...copy import Copy
 from ...family import FLAG, VECTOR_WIDTHS, Arena, Problem, Setting, Settings
 from ...views import View, vector_width
+from .. import model
 from ..engine import BANDS, Engine
 from ..product import as_stored, is_deep, without_repeats
 from ..tiling import Cut, divide
@@ -63,7 +65,34 @@ class Portable(Engine[GemmConfig]):
         config.constrain(self._itemsizes, self.limits)
 
     def duration(self, config: GemmConfig) -> float:
-        return defaults.microseconds(self.product, config, self.limits)
+        return model.microseconds(self.product, self.effort(config), self.limits)
+
+    def effort(self, config: GemmConfig) -> model.Effort:
+        product, (m, n, k) = self.product, (tile := (config.MWG, config.NWG, config.KWG))
+        parts, pairs = (
+            1 + is_complex(product.precision),
+            list(zip((product.a, product.b), config.sides, strict=True)),
+        )
+        copies = sum(
+            side.tile
+            * k
+            * (each.dtype.itemsize / ALIGNMENT if side.packed or self._reads_well(each, side) else 1)
+            for each, side in pairs
+        )
+        return model.Effort(
+            "fma double" if real_part(product.precision) == float64 else "fma",
+            tile,
+            config.SPLIT,
+            ceil_div(config.threads, 32),
+            defaults.fitting(config, product.precision),
+            2,
+            m * n * k * parts**2,
+            (m * config.NDIMC + n * config.MDIMC) * k * parts,
+            copies,
+            sum(side.tile * k * each.dtype.itemsize for each, side in pairs),
+            self.count_stores(m * n, config.SPLIT, config.VWM),
+            tuple(2 * each.distinct().nbytes for each, side in pairs if side.packed),
+        )
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         is_cpu = self.limits.is_cpu
@@ -86,7 +115,8 @@ class Portable(Engine[GemmConfig]):
         tiles = defaults.suggested(self.limits, self.product.precision)
         return [dict(zip(_SHAPE, tile[:5], strict=True)) for tile in tiles]
 
-    def lower(self, config: GemmConfig, arena: Arena) -> Iterator[Step | Problem[Any]]:
+    def lower(self, config: GemmConfig, arena: Arena, view: Any = None) -> Iterator[Step | Problem[Any]]:
+        """With a `view`, A is read through that instead of from its layout."""
         product, limits, factors = self.product, self.limits, []
         for name, layout, side in zip("ab", (product.a, product.b), config.sides, strict=True):
             panels = None
@@ -96,6 +126,8 @@ class Portable(Engine[GemmConfig]):
                 panels, copies = _pack(layout, side.tile, dtype, arena)
                 yield from copies
             factors.append(self.factor(name, config, panels))
+        if view:
+            factors[0] = replace(factors[0], view=view)
         cut = Cut(config.MWG, config.NWG, config.KWG, config.SPLIT, config.BAND, config.VWM)
         work = divide(product, cut, limits, arena)
         shape = replace(config, SPLIT=1, BAND=1)  # the source depends on neither

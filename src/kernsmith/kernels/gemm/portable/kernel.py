@@ -23,7 +23,7 @@ def multiply_tile(k: Kernel, a: Factor, b: Factor, c: Output, place: Place, conf
     columns = b.side.share(k.thread // config.MDIMC, config.NDIMC)
     sums = Sums(k, a, b, rows, columns)
     (_sum_overlapped if config.DOUBLE else _sum_in_turn)(k, sums, panels, place.begin, place.end, config)
-    sums.write(c, place.matrix, place.tile_m, place.tile_n)
+    sums.write(c.of(place.batch), place.matrix, place.tile_m, place.tile_n)
 
 
 def _sum_in_turn(

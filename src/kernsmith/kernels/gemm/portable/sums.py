@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ....codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
 from ....core.dtypes import HALVES, promote
-from ..output import Output
+from ..output import Writer
 from .config import Share
 from .operands import Factor
 
@@ -28,7 +28,7 @@ class Sums:
             factor = cast(number, self._b.dtype)
             self._k.assign(column, [fma(v, factor, total) for v, total in zip(vectors, column, strict=True)])
 
-    def write(self, c: Output, batch: Sequence[Index], tile_m: Index, tile_n: Index) -> None:
+    def write(self, c: Writer, batch: Sequence[Index], tile_m: Index, tile_n: Index) -> None:
         k, (rows, columns) = self._k, self.shares
         m = k.let(tile_m * self._a.side.tile + rows.first, "m")
         n = k.let(tile_n * self._b.side.tile + columns.first, "n")
@@ -39,6 +39,8 @@ class Sums:
         inside = both(
             m + rows.offset(rows.size - 1) < self._a.extent,
             n + columns.offset(columns.size - 1) < self._b.extent,
+            c.keeps(n, m + rows.offset(rows.size - 1)),
+            c.keeps(n + columns.offset(columns.size - 1), m),
         )
         for whole in k.either(c.view.width == rows.width and c.view.memory.dtype not in HALVES and inside):
             if whole:
@@ -49,19 +51,21 @@ class Sums:
     def _numbers(self, column: int) -> list[Number]:
         return [number for total in self._columns[column] for number in unpack(total, self._lanes)]
 
-    def _write_vectors(self, c: Output, batch: Sequence[Index], m: Index, n: Index, guarded: bool) -> None:
+    def _write_vectors(self, c: Writer, batch: Sequence[Index], m: Index, n: Index, guarded: bool) -> None:
         """Where guards are needed, the vectors' width divides M."""
         (rows, columns), width = self.shares, c.view.width
         for column, down in enumerate(columns.offsets(1)):
             with self._k.when(not guarded or n + down < self._b.extent):
                 line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
                 for i, along in enumerate(rows.offsets(width)):
-                    with self._k.when(not guarded or m + along < self._a.extent):
+                    with self._k.when(
+                        not guarded or both(m + along < self._a.extent, c.keeps(n + down, m + along))
+                    ):
                         c.write(
                             self._k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width]
                         )
 
-    def _write_in_a_loop(self, c: Output, batch: Sequence[Index], m: Index, n: Index) -> None:
+    def _write_in_a_loop(self, c: Writer, batch: Sequence[Index], m: Index, n: Index) -> None:
         k, (rows, columns) = self._k, self.shares
         spilled = k.private(self._dtype, rows.size * columns.size, "spilled")
         for column in range(columns.size):
@@ -71,5 +75,9 @@ class Sums:
         for y in k.loop(0, columns.size, name="y"):
             for x in k.loop(0, rows.size, name="x"):
                 position = [*batch, n + columns.offset(y), m + rows.offset(x)]
-                with k.when(both(position[-2] < self._b.extent, position[-1] < self._a.extent)):
+                with k.when(
+                    both(
+                        position[-2] < self._b.extent, position[-1] < self._a.extent, c.keeps(*position[-2:])
+                    )
+                ):
                     c.write(k, c.view.at(position), 0, [spilled[y * rows.size + x]])

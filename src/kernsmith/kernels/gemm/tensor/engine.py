@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from ....codegen import Size
-from ....core.dtypes import HALVES, DType, float32, is_complex, promote, real_part
+from ....core.dtypes import HALVES, DType, float32, float64, is_complex, promote, real_part
 from ....core.errors import ConfigError
-from ....core.integers import ceil_div, round_up
+from ....core.integers import round_up
 from ....core.layout import ALIGNMENT, Layout
 from ...copy import Copy
 from ...family import FLAG, Arena, Setting, Settings
+from .. import model
 from ..engine import BANDS, Engine
 from ..portable import Portable
 from ..portable.config import GemmConfig
@@ -68,20 +69,7 @@ class TensorEngine(Engine[T]):
         return Arithmetic(real_part(self.dtype), config.PLANES, config.PLANES > 1 or widens)
 
     def propose(self, given: Settings) -> T:
-        rated, refusal = [], None
-        for shape in dict.fromkeys(each.updated(given) if given else each for each in self.tiles(given)):
-            try:
-                shape.require_within(range(1, 1025), "MWG", "NWG", "KWG")
-                config = self.suited(shape)
-                self.constrain(config := config.updated(given) if given else config)
-            except ConfigError as error:
-                refusal = refusal or error
-                continue
-            splits = [config.SPLIT] if "SPLIT" in given else self._splits(config)
-            rated += [(self.duration(each := replace(config, SPLIT=split)), each) for split in splits]
-        if not rated:
-            raise refusal or ConfigError("no tile fits")
-        return min(rated, key=lambda pair: pair[0])[1]
+        return self._rated(given)[0]
 
     def constrain(self, config: T) -> None:
         config.require_within(self.planes, "PLANES")
@@ -92,8 +80,8 @@ class TensorEngine(Engine[T]):
         config.require(deep_enough, f"with several PLANES, k is at least {SHALLOWEST}")
 
     def suggestions(self) -> list[Settings]:
-        shapes = sorted(self._legal(), key=self.duration)[:6]
-        return [{name: each for name, each in shape.settings.items() if name != "SPLIT"} for shape in shapes]
+        shapes = self._rated({})[:8]
+        return [shape.settings for shape in shapes]
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         return {
@@ -113,17 +101,23 @@ class TensorEngine(Engine[T]):
         """With the stages and the packing that suit it."""
 
     @abstractmethod
-    def slots(self, config: T) -> int:
-        """Tiles that the device works on at once."""
+    def effort(self, config: T) -> model.Effort: ...
 
-    def count_tiles(self, config: T) -> int:
-        m, n, _, batch = self.product.sizes
-        return batch * ceil_div(m, config.MWG) * ceil_div(n, config.NWG)
+    def duration(self, config: T) -> float:
+        return model.microseconds(self.product, self.effort(config), self.limits)
 
-    def divide(self, config: T, rows: int, arena: Arena) -> Work:
+    def count_products(self, config: T) -> float:
+        """At a step, as so many of an H100's on halves or on float64."""
+        arithmetic = self.arithmetic(config)
+        slowness = (2 if arithmetic.element == float64 else 16) / model.tensor_speedup(
+            arithmetic.element, self.limits
+        )
+        return config.MWG * config.NWG * config.KWG * self.parts**2 * len(arithmetic.products) * slowness
+
+    def divide(self, config: T, rows: int, arena: Arena, turn: int = 0) -> Work:
         """Into pieces of so many rows."""
         width = max(1, ALIGNMENT // self.product.precision.itemsize)
-        cut = Cut(config.MWG, rows, config.KWG, config.SPLIT, config.BAND, width)
+        cut = Cut(config.MWG, rows, config.KWG, config.SPLIT, config.BAND, width, turn)
         return divide(self.product, cut, self.limits, arena)
 
     def finish(self, work: Work, retry: GemmConfig | None) -> Finish:
@@ -144,20 +138,32 @@ class TensorEngine(Engine[T]):
             source, padded
         )
 
-    def _legal(self) -> Iterator[T]:
-        for shape in self.tiles({}):
+    def _rated(self, given: Settings) -> list[T]:
+        """The listed tiles that are legal with the given settings, each with its best split, the fastest first."""
+        rated, refusal = [], None
+        for shape in dict.fromkeys(each.updated(given) if given else each for each in self.tiles(given)):
             try:
-                self.constrain(config := self.suited(shape))
-            except ConfigError:
+                shape.require_within(range(1, 1025), "MWG", "NWG", "KWG")
+                config = self.suited(shape).updated(given)
+                self.constrain(config)
+            except ConfigError as error:
+                refusal = refusal or error
                 continue
-            yield config
+            effort = self.effort(config)
+            splits = [config.SPLIT] if "SPLIT" in given else self._splits(effort)
+            time, split = min(
+                (model.microseconds(self.product, effort._replace(split=each), self.limits), each)
+                for each in splits
+            )
+            rated.append((time, replace(config, SPLIT=split)))
+        if refusal and not rated:
+            raise refusal
+        return [config for _, config in sorted(rated, key=lambda pair: pair[0])]
 
-    def _splits(self, config: T) -> set[int]:
-        """Those that fill the device, with partial sums no larger than the operands."""
-        product = self.product
+    def _splits(self, effort: model.Effort) -> set[int]:
+        """Those that fill the device, with partial sums no larger than half the operands."""
+        product, (m, n, depth) = self.product, effort.tile
         partial = product.target.size * product.precision.itemsize
-        most = min(product.sizes.k // (2 * config.KWG), product.operand_bytes // (2 * partial))
-        filling = self.slots(config) / self.count_tiles(config)
-        return {
-            max(1, min(most, int(filling * waves))) for waves in (0, 0.25, 0.5, 1, 2) if filling > 0.3
-        } | {1}
+        most = min(product.sizes.k // (2 * depth), product.operand_bytes // (2 * partial))
+        filling = self.limits.compute_units / model.count_tiles(product, m, n)
+        return {max(1, min(most, int(filling * each))) for each in (0, 0.25, 0.5, 1, 2, 3, 4)}

@@ -13,7 +13,7 @@ from ....codegen.values import Real
 from ....core.dtypes import DType, is_complex
 from ....core.integers import ceil_power_of_two
 from ....core.layout import ALIGNMENT
-from ..output import Output
+from ..output import Output, Writer
 from ..portable.config import GemmConfig
 from ..portable.kernel import multiply_tile
 from ..portable.operands import Factor
@@ -57,8 +57,12 @@ def room_bytes(warps: int, dtype: DType, retry: GemmConfig | None) -> int:
     )
 
 
+def _pitch(dtype: DType) -> int:
+    return _PATCH_ROW // dtype.itemsize + OCTET
+
+
 def _patch_bytes(dtype: DType) -> int:
-    return OCTET * (_PATCH_ROW + OCTET * dtype.itemsize)
+    return OCTET * _pitch(dtype) * dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -102,24 +106,22 @@ class Finish:
         """Through a patch of shared memory for each warp, so that C is read and written along its rows."""
         dtype, size = self.c.precision, _patch_bytes(self.c.precision)
         warp = Team(k, WARP, room.at(k.thread // WARP * size), size)
-        most = _PATCH_ROW // dtype.itemsize
-        pitch = most + OCTET
+        most, pitch = _PATCH_ROW // dtype.itemsize, _pitch(dtype)
         patch = warp.shared(dtype, OCTET * pitch, "patch")
         own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
-        top, left = k.let(corner[0], "top"), k.let(corner[1], "left")
+        c, top, left = self.c.of(place.batch), k.let(corner[0], "top"), k.let(corner[1], "left")
         for y, row in enumerate(_as_complex(sums) if is_complex(dtype) else sums):
             for x in range(0, len(row) * OCTET, most):
                 pairs = row[x // OCTET : (x + most) // OCTET]
                 for i, pair in enumerate(pairs):
                     own.store(i * OCTET, pair)
                 warp.barrier()
-                self._drain(warp, patch, pitch, len(pairs) * OCTET, place.matrix, top + y * OCTET, left + x)
+                self._drain(warp, c, patch, len(pairs) * OCTET, [*place.matrix, top + y * OCTET, left + x])
                 warp.barrier()
 
-    def _drain(
-        self, warp: Team, patch: Memory, pitch: int, length: int, matrix: list[Index], top: Index, left: Index
-    ) -> None:
-        c, width, strides = self.c, self.c.view.width, self.c.view.strides[-2:]
+    def _drain(self, warp: Team, c: Writer, patch: Memory, length: int, corner: list[Index]) -> None:
+        (*matrix, top, left), width, strides = corner, c.view.width, c.view.strides[-2:]
+        pitch = _pitch(c.precision)
         along = WARP // OCTET if self.turned else min(WARP, ceil_power_of_two(length // width))
         row, column = (
             (warp.thread % OCTET, warp.thread // OCTET)
@@ -135,7 +137,13 @@ class Finish:
             (
                 y * pitch + x,
                 y * strides[0] + x * strides[1],
-                both(row + y < OCTET, column + x < length, rows > y, columns > x),
+                both(
+                    row + y < OCTET,
+                    column + x < length,
+                    rows > y,
+                    columns > x,
+                    c.keeps(top + row + y, left + column + x),
+                ),
             )
             for y in range(0, OCTET, WARP // along)
             for x in range(0, length, along * width)

@@ -14,9 +14,10 @@ from ....core.layout import ALIGNMENT, Layout
 from ....core.limits import Limits
 from ...family import Arena, Problem, Setting, Settings
 from ...views import Grid, View
+from .. import model
 from ..portable.config import GemmConfig
 from ..product import Product, as_stored, is_deep, row_alignment, without_repeats
-from . import model, planes
+from . import planes
 from .config import HopperConfig
 from .engine import TensorEngine
 from .feeds import Feed, Strips
@@ -40,13 +41,20 @@ class Hopper(TensorEngine[HopperConfig]):
         return super().unmet or "sizes below 2^30" * (max(self.product.sizes) >= 1 << 30)
 
     def tiles(self, given: Settings) -> Iterator[HopperConfig]:
-        count = given.get("PLANES", self.planes[0])
-        shape = HopperConfig(self.number, 0, 0, 0, PLANES=count if count in self.planes else self.planes[0])  # type: ignore[arg-type]
-        arithmetic = self.arithmetic(shape)
-        depth = 32 if arithmetic.planes == 3 else 128 // arithmetic.element.itemsize
-        for m, n, cluster in model.hopper_tiles(arithmetic):
-            if m % (16 * self.parts) == 0:
-                yield replace(shape, MWG=m // self.parts, NWG=n // self.parts, KWG=depth, CLUSTER=cluster)
+        (m, n, _, _), parts = self.product.sizes, self.parts
+        for count in self.planes:
+            shape = HopperConfig(self.number, 0, 0, 0, PLANES=count)
+            arithmetic = self.arithmetic(shape)
+            depth = 32 if count == 3 else 128 // arithmetic.element.itemsize
+            widest = min(192 if arithmetic.promotes else 256, round_up(m * parts, 32))
+            for across in range(32, widest + 1, 16 * parts):
+                for down, cluster in ((ROWS, 1), (2 * ROWS, 1), (2 * ROWS, 2)):
+                    if down * cluster <= max(ROWS, 2 * n * parts) and (
+                        across % 64 == 0 or across == 32 or down > ROWS
+                    ):
+                        yield replace(
+                            shape, MWG=across // parts, NWG=down // parts, KWG=depth, CLUSTER=cluster
+                        )
 
     def suited(self, shape: HopperConfig) -> HopperConfig:
         self._constrain_tile(shape)
@@ -83,14 +91,33 @@ class Hopper(TensorEngine[HopperConfig]):
             **super().space(),
         }
 
-    def duration(self, config: HopperConfig) -> float:
-        return model.hopper_microseconds(self, config)
-
-    def slots(self, config: HopperConfig) -> int:
-        return max(1, self.limits.compute_units // config.CLUSTER) * config.CLUSTER
-
-    def count_tiles(self, config: HopperConfig) -> int:
-        return super().count_tiles(replace(config, NWG=config.NWG * config.CLUSTER)) * config.CLUSTER
+    def effort(self, config: HopperConfig) -> model.Effort:
+        product, (a, b) = self.product, (self._strips(name, config) for name in "ab")
+        sizes = {name: getattr(product, name).distinct().nbytes for name in "ab"}
+        growth = 1.5 if config.PLANES == 3 else 1
+        passes = [
+            nbytes * (1 + growth + 0.7 * (config.PLANES == 2))
+            for name, nbytes in sizes.items()
+            if config.packs(name)
+        ]
+        grown = sum(nbytes * (growth if config.packs(name) else 1) for name, nbytes in sizes.items())
+        products = self.count_products(config)
+        return model.Effort(
+            "wgmma split" if config.PLANES > 1 else "wgmma half",
+            (config.MWG, config.NWG * config.CLUSTER, config.KWG),
+            config.SPLIT,
+            b.lines // ROWS,
+            1,
+            config.STAGES,
+            products,
+            products / a.lines,
+            b.lines * b.depth * (b.planes < config.PLANES),
+            a.nbytes / a.sharers + b.nbytes,
+            self.count_stores(config.MWG * config.NWG, config.SPLIT, ALIGNMENT // product.precision.itemsize),
+            tuple(passes),
+            grown / product.operand_bytes,
+            config.CLUSTER,
+        )
 
     def stage_bytes(self, config: HopperConfig) -> int:
         return sum(self._strips(name, config).nbytes for name in "ab")
@@ -102,8 +129,9 @@ class Hopper(TensorEngine[HopperConfig]):
     def lower(self, config: HopperConfig, arena: Arena) -> Iterator[Step | Problem[Any]]:
         a = yield from self._feed("a", config, arena)
         b = yield from self._feed("b", config, arena)
-        work = self.divide(config, config.NWG * config.CLUSTER, arena)
-        clusters = min(work.pieces, self.slots(config) // config.CLUSTER)
+        turn = max(1, self.limits.compute_units // config.CLUSTER)
+        work = self.divide(config, config.NWG * config.CLUSTER, arena, turn)
+        clusters = min(work.pieces, turn)
         arguments = (
             a,
             b,
@@ -212,9 +240,7 @@ class TurnedHopper(Hopper):
     number = 3
 
     def __init__(self, product: Product, limits: Limits) -> None:
-        super().__init__(
-            replace(product, a=product.b, b=product.a, target=product.target.move_last(-2)), limits
-        )
+        super().__init__(product.turned(), limits)
 
 
 def _as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:

@@ -7,14 +7,14 @@ from typing import Any
 
 from ....codegen import Size, Step
 from ....codegen.ptx import WARP
-from ....core.dtypes import HALVES, float64, real_part
+from ....core.dtypes import HALVES, float32, float64, real_part
 from ....core.integers import ceil_div
 from ....core.layout import ALIGNMENT, Layout
 from ...family import FLAG, Arena, Problem, Setting, Settings
 from ...views import View
+from .. import model
 from ..portable.config import GemmConfig
 from ..product import as_stored, is_deep, row_alignment
-from . import model
 from .arithmetic import OCTET
 from .config import WarpConfig
 from .engine import TensorEngine
@@ -24,6 +24,20 @@ from .warp_kernel import gemm_warps
 
 _WARPS = (1, 2, 4, 8)
 _MOST_SUM_REGISTERS = 160
+_TILES = (
+    (128, 128, 128, 2, 4),
+    (128, 64, 128, 2, 2),
+    (64, 128, 128, 2, 4),
+    (64, 64, 128, 2, 2),
+    (64, 32, 128, 2, 2),
+    (32, 64, 128, 1, 4),
+    (32, 32, 256, 2, 2),
+    (64, 16, 128, 4, 1),
+    (32, 16, 256, 4, 1),
+    (8, 64, 128, 1, 4),
+    (16, 16, 256, 2, 1),
+)
+"""Real lines along M and N, bytes of a real line along K, and warps along M and N."""
 
 
 class Warps(TensorEngine[WarpConfig]):
@@ -31,15 +45,26 @@ class Warps(TensorEngine[WarpConfig]):
     scales = False
 
     def tiles(self, given: Settings) -> Iterator[WarpConfig]:
-        planes = self.planes[0]
-        for m, n, depth, warps_m, warps_n in model.warp_tiles(real_part(self.dtype), planes):
-            m, n = max(m // self.parts, OCTET * warps_m), n // self.parts
-            yield WarpConfig(self.number, m, n, depth, PLANES=planes, MWARPS=warps_m, NWARPS=warps_n)
+        (m, n, _, _), parts, is_double = self.product.sizes, self.parts, real_part(self.dtype) == float64
+        for across, down, nbytes, warps_m, warps_n in _TILES:
+            tile = max(across // parts, OCTET * warps_m), down // parts, nbytes * parts // self.dtype.itemsize
+            if given or (across <= max(32, 2 * m * parts) and down <= max(32, 2 * n * parts)):
+                # A small local memory holds only shallower steps.
+                for depth in dict.fromkeys((tile[2], tile[2] >> (self.limits.shared_bytes < 1 << 16))):
+                    yield WarpConfig(
+                        self.number,
+                        *tile[:2],
+                        depth,
+                        PLANES=self.planes[0],
+                        MWARPS=warps_m,
+                        NWARPS=warps_n,
+                        DOUBLE=int(is_double),
+                    )
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
         shape.require_within(_WARPS, "MWARPS", "NWARPS")
         a, b = self.product.a, self.product.b
-        room = self.limits.shared_bytes // self.residents(shape) - 1024 * (self.limits.backend == "cuda")
+        room = min(self.limits.shared_bytes, self._unit_bytes // self.residents(shape) - 1024)
         waits = any(self.copy_bytes(each) < 4 for each in (a, b))
         most = 2 if waits else min(4, 1 + ceil_div(self.product.sizes.k, shape.KWG))
         stages = max(2, min(most, room // self._stage_bytes(shape)))
@@ -71,12 +96,39 @@ class Warps(TensorEngine[WarpConfig]):
             **super().space(),
         }
 
-    def duration(self, config: WarpConfig) -> float:
-        return model.warp_microseconds(self, config)
+    def effort(self, config: WarpConfig) -> model.Effort:
+        product, (m, n, k) = self.product, (tile := (config.MWG, config.NWG, config.KWG))
+        size, real = self.dtype.itemsize, real_part(self.dtype)
+        factors = {"a": product.a, "b": product.b}
+        return model.Effort(
+            "mma double" if real == float64 else "mma split" if config.PLANES > 1 else "mma half",
+            tile,
+            config.SPLIT,
+            config.MWARPS * config.NWARPS,
+            self._fitting(config),
+            config.STAGES,
+            self.count_products(config),
+            (m * config.NWARPS + n * config.MWARPS)
+            * k
+            * self.parts
+            * (3 if real == float32 and config.PLANES == 1 else 1),
+            sum(
+                lines * k * size / self.copy_bytes(each)
+                for lines, each in zip(tile, factors.values(), strict=False)
+            ),
+            (min(m, product.sizes.m) + min(n, product.sizes.n)) * k * size,
+            self.count_stores(m * n, config.SPLIT, max(1, ALIGNMENT // product.precision.itemsize)),
+            tuple(2 * each.distinct().nbytes for name, each in factors.items() if config.packs(name)),
+        )
 
-    def slots(self, config: WarpConfig) -> int:
-        fitting = max(1, self.limits.shared_bytes // (self.shared_bytes(config) + 1024))
-        return self.limits.compute_units * min(fitting, self.residents(config))
+    def _fitting(self, config: WarpConfig) -> int:
+        """Groups on a compute unit."""
+        return max(1, min(self._unit_bytes // (self.shared_bytes(config) + 1024), self.residents(config)))
+
+    @property
+    def _unit_bytes(self) -> int:
+        """A compute unit's shared memory, of which the driver takes 1 KB for each group."""
+        return 1024 * {80: 164, 87: 164, 90: 228, 100: 228}.get(self.limits.capability, 100)
 
     def residents(self, config: WarpConfig) -> int:
         """As many groups as leave each thread the registers for its sums and what feeds them."""
@@ -125,7 +177,7 @@ class Warps(TensorEngine[WarpConfig]):
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
             self.shared_bytes(config),
         )
-        residents = self.slots(config) // self.limits.compute_units * (self.limits.backend == "cuda")
+        residents = self._fitting(config) * (self.limits.backend == "cuda")
         yield Step(gemm_warps, arguments, work.pieces, _threads(config), residents)
         yield from work.closing
 

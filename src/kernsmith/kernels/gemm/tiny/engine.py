@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import gcd
+from math import gcd, inf
 
 from ....codegen import Step
 from ....core.dtypes import at_precision, promote
@@ -10,12 +10,15 @@ from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT, Layout
 from ...family import FLAG, Arena, Setting, Settings
 from ...views import Grid, View, vector_width
+from .. import model
 from ..engine import Engine
 from ..output import Output
 from ..product import as_stored, is_deep
 from .kernel import Stack, TinyConfig, gemm_tiny
 
-_LARGEST = 64
+_LARGEST, _LARGEST_ON_CPU, _FEWEST = 64, 8, 32
+_LOCAL_BANDWIDTH = 170_000
+"""Bytes a microsecond, on each compute unit."""
 _MOST_MOVED = 128
 """Elements of one operand that a work-item stages."""
 
@@ -26,22 +29,30 @@ class Tiny(Engine[TinyConfig]):
     @property
     def unmet(self) -> str:
         sizes = self.product.sizes[:3]
+        if self.product.triangular == "target":
+            return "a whole output"
         return "" if min(sizes) > 0 and max(sizes) <= _LARGEST else f"m, n and k from 1 to {_LARGEST}"
 
     def propose(self, given: Settings) -> TinyConfig:
         (m, n, k, _), limits, size = self.product.sizes, self.limits, self.product.precision.itemsize
         if limits.is_cpu:
-            config = TinyConfig(self.number, min(m, 8), min(n, max(1, 16 // min(m, 8))), 256, 1, 0)
-            return config.updated(given)
-        side = 2 if max(m, n) <= 6 else 4
-        config = TinyConfig(self.number, min(m, side), min(n, side), 1, 1, 1).updated(given)
+            block = min(m, 8), min(n, 16 // min(m, 8))
+        else:
+            block = (
+                (m, 1) if max(m, n) <= 4 else (2, 2) if max(m, n) <= 7 else (4, 2 if max(m, n) <= 16 else 4)
+            )
+        config = TinyConfig(
+            self.number, min(m, block[0]), min(n, block[1]), 256, 1, int(not limits.is_cpu)
+        ).updated(given)
         config.require_within(range(1, 17), "MWI", "NWI")
-        items, threads = self._items(config), min(limits.max_threads, 128)
+        if limits.is_cpu and not config.STAGED:
+            return config
+        items, most = self._items(config), min(limits.max_threads, 256)
         room = min(limits.shared_bytes, 32768) // (size * max(m * n, (m + n) * (k + 4)))
         whole = ALIGNMENT // gcd(ALIGNMENT, *(each * size for each in (m * n, m * k, n * k)))
-        matrices = max(1, min(room, round_up(ceil_div(threads, items), whole)))
+        matrices = max(1, min(room, most // items, round_up(max(1, 128 // items), whole)))
         config = replace(config, MATRICES=matrices).updated(given)
-        threads = max(config.MATRICES * items, config.MATRICES * max(m, n) * k // 32)
+        threads = config.MATRICES * max(items, ceil_div(max(m, n) * k, 32))
         return replace(config, THREADS=min(limits.max_threads, round_up(threads, 32))).updated(given)
 
     def constrain(self, config: TinyConfig) -> None:
@@ -62,7 +73,16 @@ class Tiny(Engine[TinyConfig]):
         config.require_fit(config.THREADS, shared_bytes, self.limits)
 
     def duration(self, config: TinyConfig) -> float:
-        return 1e9
+        """Its kernel serves one shape only, so it is not worth compiling for a few matrices."""
+        product, limits, (m, n, k, batch) = self.product, self.limits, self.product.sizes
+        if batch < _FEWEST or (limits.is_cpu and max(m, n) > _LARGEST_ON_CPU):
+            return inf
+        if limits.is_cpu:
+            return 0
+        # Reads of local memory are what it can run short of, the more so where they are not vectors.
+        reads = self._items(config) * (config.MWI + config.NWI) * k * product.precision.itemsize * batch
+        reading = reads / (_LOCAL_BANDWIDTH * limits.compute_units) * (1 if m % 4 or k % 4 else 0.7)
+        return 3 + max(reading, model.streaming(product.operand_bytes + product.target.nbytes, limits))
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         is_cpu = self.limits.is_cpu
@@ -95,7 +115,8 @@ class Tiny(Engine[TinyConfig]):
             # Work-items read rows that run along K side by side, so those must start in different banks.
             pitch = run + (ALIGNMENT // dtype.itemsize) * (deep and run * dtype.itemsize % 64 == 0)
             most = max(1, ALIGNMENT // stored.dtype.itemsize)
-            flat = bool(config.STAGED) and pitch == run and _is_flat(stored, config.MATRICES)
+            varies = name == "c" and (self.product.alpha or self.product.beta)
+            flat = bool(config.STAGED) and not varies and pitch == run and _is_flat(stored, config.MATRICES)
             width = most if flat else gcd(run, vector_width(stored, most, self.limits))
             stacks.append(
                 Stack(View.of(name, stored, width, constant=name != "c"), rows, run, deep, dtype, pitch, flat)

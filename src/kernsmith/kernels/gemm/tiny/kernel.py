@@ -1,6 +1,6 @@
 """The kernel for batches of tiny matrices. A group multiplies several whole ones, whose sizes are baked in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import gcd
@@ -80,10 +80,11 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
                 _Matrix(each.view.at(position), each.view.strides[-2:], each.view.width) for each in (a, b)
             )
             block = _Block(k, a, b, sums, left.width, item % (across * down), config)
-            block.multiply(left, right, c.alpha)
+            writer = c.of(position)
+            block.multiply(left, right, writer.alpha)
             for exists, row, column, numbers in block.vectors(c.view.width):
                 with k.when(exists):
-                    c.write(k, c.view.at([*position, row, column]), 0, numbers)
+                    writer.write(k, c.view.at([*position, row, column]), 0, numbers)
         return
 
     # The sums take the place of the factors.
@@ -118,15 +119,17 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
         k.thread < count * (across * down),
     )
     with k.when(works):
-        block.multiply(left, right, c.alpha)
+        block.multiply(left, right, c.alpha.at(batch.split(first + matrix)))
     k.barrier()
     for exists, row, column, numbers in block.vectors(result.width):
         with k.when(both(works, exists)):
             result.memory.store(row * sums.pitch + column, numbers)
     k.barrier()
-    for move, old in [(move, c.old(k, move.pointer, 0, move.width, move.exists)) for move in moves(sums)]:
+    stores = [(move, c.of(move.matrix)) for move in moves(sums)]
+    olds = [writer.old(k, move.pointer, 0, move.width, move.exists) for move, writer in stores]
+    for (move, writer), old in zip(stores, olds, strict=True):
         with k.when(move.exists):
-            c.put(k, move.pointer, 0, staged[2].load(move.spot, move.width), old)
+            writer.put(k, move.pointer, 0, staged[2].load(move.spot, move.width), old)
 
 
 class _Move(NamedTuple):
@@ -135,6 +138,8 @@ class _Move(NamedTuple):
     spot: Index
     """In local memory."""
     width: int
+    matrix: Sequence[Index] = ()
+    """Its position in the batch, unless the stack is flat."""
 
 
 def _moves(k: Kernel, batch: Grid, first: Index, count: Index, most: int, stack: Stack) -> Iterator[_Move]:
@@ -148,8 +153,9 @@ def _moves(k: Kernel, batch: Grid, first: Index, count: Index, most: int, stack:
             yield _Move(element + width <= total, start.at(element), element, width)
         else:
             row, column = element // stack.run, element % stack.run
-            pointer = view.at([*batch.split(first + row // stack.rows), row % stack.rows, column])
-            yield _Move(element < total, pointer, row * stack.pitch + column, width)
+            matrix = batch.split(first + least(row // stack.rows, count - 1))
+            pointer = view.at([*matrix, row % stack.rows, column])
+            yield _Move(element < total, pointer, row * stack.pitch + column, width, matrix)
     for offset in range(0, width - 1 if size % width else 0, k.threads):
         element = k.let(total // width * width + k.thread + offset, "rest")
         yield _Move(element < total, start.at(element), element, 1)

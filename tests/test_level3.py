@@ -1,0 +1,139 @@
+"""The matrix-matrix routines, against NumPy in a higher precision."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.signal
+from drawn import one_of
+from drawn_level3 import CHECKS, check_convgemm
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import THOROUGH, assert_product, random, roundoff
+from test_gemm_tensor import HOPPER, WARPS, with_tensor_cores
+
+import kernsmith as ks
+from kernsmith.kernels.gemm import problem
+
+FEW = settings(max_examples=100 if THOROUGH else 6)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+@FEW
+@given(data=st.data())
+def test_any_options_and_layouts(any_limits, name, data):
+    CHECKS[name](data.draw, any_limits)
+
+
+@pytest.mark.parametrize("engine", [WARPS, HOPPER, HOPPER + 1])
+@pytest.mark.parametrize("name", ["rank update", "trmm"])
+@settings(max_examples=50 if THOROUGH else 3)
+@given(data=st.data())
+def test_triangles_on_tensor_cores(device, name, engine, data):
+    def forced(gemm, limits):
+        return gemm.configure(limits, {"ENGINE": engine, "MWG": 32, "NWG": 64, "SPLIT": split})
+
+    split = one_of(data.draw, 1, 1, 2)
+    with pytest.MonkeyPatch.context() as patch, ks.device(with_tensor_cores(device, engine)) as chosen:
+        patch.setattr(problem, "_default", forced)
+        patch.setattr(problem, "_MOST_SCRATCH", one_of(data.draw, 1 << 30, 1))
+        CHECKS[name](data.draw, chosen, (40, 150, 300), ["float16", "float32", "complex64"])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_trsm_is_backward_stable_on_an_ill_conditioned_triangle(dtype):
+    """Such a random triangle's condition number grows like 2^n."""
+    a = np.tril(random((300, 300), dtype) / 2, -1) + np.eye(300, dtype=dtype)
+    b = (a.astype(complex) @ random((300, 70), dtype, 1)).view(float)[:, :: 1 + (dtype == "float32")]
+    b = b.astype("float32").view(dtype)
+    x = ks.blas.trsm(a, b.copy(), uplo="L").astype(complex)
+    assert abs(scipy.linalg.solve_triangular(a.astype(complex), np.ones(300), lower=True)).max() > 1e9
+    assert (abs(a @ x - b) <= 30 * roundoff(dtype) * (abs(a) @ abs(x))).all()
+
+
+def test_an_infinity_meets_only_the_triangle():
+    a, b = abs(random((70, 70))), random((70, 9), seed=1)
+    b[30, 4] = np.inf
+    for routine in (ks.blas.trmm, ks.blas.trsm):
+        result = routine(a + 70 * np.eye(70, dtype="float32"), b.copy(), uplo="L")
+        assert np.isfinite(np.delete(result, 4, axis=1)).all()
+        assert np.isfinite(result[:30]).all()
+        assert result[30, 4] == np.inf
+
+
+@pytest.mark.parametrize("routine", [ks.blas.trmm, ks.blas.trsm])
+def test_with_alpha_zero_nothing_is_read(routine):
+    nans = np.full((300, 300), np.nan, "float32")
+    assert not routine(nans, nans[:, :5].copy(), alpha=0).any()
+
+
+def test_a_new_result_has_zeros_in_the_other_triangle(kind):
+    a = random((9, 4))
+    result = kind.get(ks.blas.syrk(kind.put(a), uplo="L"))
+    assert not np.triu(result, 1).any()
+    assert_product(result + np.tril(result, -1).T, a, a.T)
+
+
+def test_a_host_output_keeps_its_other_triangle():
+    a, c = random((9, 4)), np.full((18, 9), 7, "float32")[::2]
+    assert (ks.blas.syrk(a, c)[np.tril_indices(9, -1)] == 7).all()
+
+
+def test_the_same_array_may_be_both_operands():
+    a = random((40, 40))
+    both = ks.asarray(a)
+    assert_product(ks.blas.trmm(both, both).numpy(), np.triu(a), a)
+
+
+def test_empty_sizes():
+    empty, c = np.empty((5, 0), "float32"), np.ones((5, 5), "float32")
+    assert np.array_equal(ks.blas.syr2k(empty, empty, c.copy(), beta=3), 1 + 2 * np.triu(c))
+    assert ks.blas.trsm(c, empty).shape == ks.blas.symm(c, empty).shape == (5, 0)
+
+
+@pytest.mark.parametrize("size", [3, 70])
+def test_gemm_takes_scalars_for_each_item(size):
+    a, b, c = random((4, size, size)), random((size, size), seed=1), random((4, size, size), seed=2)
+    alpha, beta = np.float32([2, 0, -1, 1]), np.float32([1, 3, 0, 0.5])
+    spoilt = a.copy(), b, c.copy()
+    spoilt[0][1] = spoilt[2][2] = np.nan
+    for config in (None, {"SPLIT": 2}, {"ENGINE": 4, "STAGED": 1})[: 2 + (size < 64)]:
+        plan = ks.plan(ks.blas.gemm, *spoilt, alpha=ks.asarray(alpha), beta=beta, config=config)
+        for i, result in enumerate(plan(*spoilt[:2], spoilt[2].copy())):
+            assert_product(result, a[i], b, alpha[i], beta[i], c[i])
+
+
+@FEW
+@given(data=st.data())
+def test_convgemm(any_limits, data):
+    check_convgemm(data.draw, any_limits)
+
+
+def test_convgemm_convolves_without_scratch():
+    im, weights = random((2, 1, 30, 20)), random((3, 1, 4, 5), seed=1)
+    plan = ks.plan(ks.blas.convgemm, im, weights, padding=(3, 4), mode="convolution")
+    expected = scipy.signal.convolve(im.astype(float), weights[None, :, 0].astype(float))
+    assert np.allclose(plan(im, weights), expected, rtol=0, atol=1e-5)
+    assert plan.scratch_bytes < im.nbytes
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: ks.blas.trsm(x, x), ValueError, "a must be square"),
+        (lambda x: ks.blas.trmm(x[:, :2], x, side="R"), ValueError, "b has 3 columns, but a is 2 x 2"),
+        (lambda x: ks.blas.trsm(x[:, :2], x, diag="X"), ValueError, "diag must be"),
+        (lambda x: ks.blas.trsm(x[:, :2] * 1j, x), TypeError, "b is float32"),
+        (lambda x: ks.blas.symm(x[:, :2], x, side=0), ValueError, "side must be"),
+        (lambda x: ks.blas.syrk(x * 1j, trans="C"), ValueError, 'trans must be "N" or "T"'),
+        (lambda x: ks.blas.herk(x * 1j, alpha=1j), TypeError, "alpha is complex"),
+        (lambda x: ks.blas.syrk(x, beta=1), ValueError, "c is needed"),
+        (lambda x: ks.blas.syr2k(x, x.T), ValueError, "b is of shape"),
+        (lambda x: ks.blas.gemmt(x[:, :2], x), ValueError, "must be square"),
+        (lambda x: ks.blas.gemm(x, x.T, alpha=x[0]), ValueError, "alpha has the shape"),
+        (lambda x: ks.blas.convgemm(x, x), ValueError, "im must have the axes"),
+        (lambda x: ks.blas.convgemm(x[None, None], x.T[None, None]), ValueError, "larger than im"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call(random((2, 3)))
