@@ -236,7 +236,7 @@ def whole_matrix(draw, a, mask, diag="N"):
 
 def check_product(draw):
     name, trans = draw.name, "N" if draw.name[0] in "sh" else draw.one_of(*"NTC")
-    config = draw.tiles(TILED=(1, 1, 0), LANES=(1, 2, 8), UNROLL=(1, 3), ALIGN=(1, 4))
+    config = draw.tiles(METHOD=(0, 1, 1, 2, 2), LANES=(1, 2, 8), UNROLL=(1, 3), ALIGN=(1, 4))
     if name[0] == "g":
         m, n = draw.size(), draw.size()
         kl, ku = (m, n) if name == "gemv" else (draw.one_of(0, 1, 5, 40), draw.one_of(0, 2, 17))
@@ -304,7 +304,10 @@ def check_update(draw):
     if name[0] == "h":
         exact = np.where(np.eye(n, dtype=bool) & (factor != 0), exact.real, exact)
         exact = exact if a.dtype.kind == "c" else exact.real
-    (result,), before = draw.call(inputs, [store(a)], draw.tiles(), alpha=alpha, **options), store(a)
+    (result,), before = (
+        draw.call(inputs, [store(a)], draw.tiles(SKEW=(0, 1, 1)), alpha=alpha, **options),
+        store(a),
+    )
     written = ~np.isnan(wide(before))
     assert result[~written].tobytes() == before[~written].tobytes()
     assert_within(result[written], store(exact)[written], store(size)[written], 4)

@@ -24,8 +24,8 @@ _CBLAS_CODES = {"trans": 111, "uplo": 121, "diag": 131, "side": 141}
 _CLBLAST_MODES = {"correlation": 151, "convolution": 152}
 _BY_COLUMNS, _NOT_IMPLEMENTED = 102, -1024
 _UNSTRIDED = ("ap", "out", "param", "im", "col")
-_LONGEST_CLBLAST_BAND = 1 << 15
-"""Its band routines visit every element of the whole matrix."""
+_LONGEST_BANDS = {"cuBLAS": 1 << 17, "CLBlast": 1 << 15}
+"""One call on a much longer band takes them seconds, however narrow it is."""
 
 
 def blas_peers(case: RoutineCase) -> Iterator[tuple[str, Entrant]]:
@@ -34,7 +34,8 @@ def blas_peers(case: RoutineCase) -> Iterator[tuple[str, Entrant]]:
         return
     makers = {"cuBLAS": _cublas} if limits.backend == "cuda" else {"CLBlast": _clblast}
     for name, make in (makers | ({"SciPy": _scipy} if limits.is_cpu else {})).items():
-        if entrant := make(case):
+        is_long = spec.op[1] == "b" and max(spec.shape) > _LONGEST_BANDS.get(name, np.inf)
+        if not is_long and (entrant := make(case)):
             yield name, entrant
 
 
@@ -114,8 +115,7 @@ def _cublas(case: RoutineCase) -> Entrant | None:
 
 def _clblast(case: RoutineCase) -> Entrant | None:
     function = getattr(load("libclblast.so.1"), f"CLBlast{_name(case, str.capitalize)}", None)
-    is_band = case.routine.name[1:] == "bmv"
-    if function is None or (is_band and max(case.spec.shape) > _LONGEST_CLBLAST_BAND):
+    if function is None:
         return None
     arrays = {name: asarray(values) for name, values in _copies(case, np.uint32).items()}
     words = case.routine.signature.split()

@@ -40,6 +40,7 @@ class Dialect(ABC):
 
     def conversion(self, direction: Literal["from", "to"], dtype: DType) -> str:
         name = f"{direction}_{dtype.name}"
+        self.type(dtype)  # which the conversion's definition names
         self.definitions[self.conversions[name]] = None
         return name
 

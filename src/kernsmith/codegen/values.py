@@ -115,9 +115,10 @@ def select(truth: Truth, number: N, otherwise: Number = 0.0) -> N:
         if isinstance(truth, bool) or yes is no or not isinstance(model, Value):
             assert isinstance(truth, bool) or yes is no or yes == no, "constants have no type"
             return no if truth is False else yes
-        kind = current().dialect.type(model.dtype, model.lanes)
+        lanes = max(each.lanes for each in (yes, no) if isinstance(each, Value))
+        kind = current().dialect.type(model.dtype, lanes)
         first, second = (each if isinstance(each, Value) else f"({kind}){each!r}" for each in (yes, no))
-        return define(f"{truth} ? {first} : {second}", model.dtype, model.lanes)
+        return define(f"{truth} ? {first} : {second}", model.dtype, lanes)
 
     others = parts(Complex.of(otherwise) if isinstance(number, Complex) else otherwise)
     return from_parts([one(*pair) for pair in zip(parts(number), others, strict=True)])  # type: ignore[return-value]

@@ -46,6 +46,16 @@ class Form:
         return self.structure in ("symmetric", "hermitian")
 
     @property
+    def is_strict(self) -> bool:
+        """Whether a product takes the diagonal apart from the other elements."""
+        return self.is_mirrored or self.structure == "unit"
+
+    @property
+    def sides(self) -> list[bool]:
+        """For each kind of sum in a product, whether it runs along the lines rather than down them."""
+        return [True, False] if self.is_mirrored else [not self.transposed]
+
+    @property
     def is_bounded(self) -> bool:
         return self.storage != "dense" or self.structure != "general"
 

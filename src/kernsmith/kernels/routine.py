@@ -1,13 +1,14 @@
 """What the families behind the vector and matrix-vector routines share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import sqrt
 
 import ml_dtypes
 import numpy as np
 
-from ..codegen import Index, Kernel, Memory, Number, Truth, cast, fma
+from ..codegen import Index, Kernel, Memory, Number, Step, Truth, cast, fma
 from ..core.dtypes import DType, HostArray, arithmetic, at_precision, unit_roundoff
 from ..core.integers import floor_power_of_two
 from ..core.layout import Layout
@@ -44,6 +45,12 @@ def shrinkers() -> Iterator[Callable[[int], int]]:
 
 def group_size(limits: Limits, most: int = 256) -> int:
     return min(most, floor_power_of_two(limits.max_threads))
+
+
+def budgeted(step: Step, dtype: DType) -> Step:
+    """With a budget of registers. With none, CUDA's compiler saves some by making loads take turns."""
+    threads = 512 if step.wide or dtype.itemsize > 8 else 1024
+    return replace(step, residents=min(16, max(1, threads // step.threads)))
 
 
 def divided(thread: Index, lanes: int, count: int, adjacent: bool) -> tuple[Index, Index]:

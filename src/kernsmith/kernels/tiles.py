@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import gcd, prod
 from typing import NamedTuple
 
-from ..codegen import Divisor, Index, Kernel, Memory, Number, Size, Truth, greatest, least, pack
+from ..codegen import Divisor, Index, Kernel, Memory, Number, Size, Truth, both, greatest, least, pack
 from ..core.dtypes import DType
 from ..core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ..core.layout import ALIGNMENT, Layout
@@ -58,7 +58,7 @@ class TileConfig(Config):
         """One step, with up to so many work-items along a line, runs and rows."""
         width = min(16 if limits.is_cpu else 8, max(ALIGNMENT, limits.simd_bytes) // dtype.itemsize)
         width, threads = min(width, floor_power_of_two(form.breadth)), group_size(limits)
-        runs = min(runs, floor_power_of_two(form.breadth // (8 * width)))
+        runs = min(runs, floor_power_of_two(form.breadth // (width if limits.is_cpu else 8 * width)))
         if form.storage == "band":  # the tiles at a band's two edges are partly empty
             across = min(across, max(8, floor_power_of_two(form.breadth // (4 * width * runs))))
         across = min(across, threads, ceil_power_of_two(ceil_div(form.length, width * runs)))
@@ -93,21 +93,28 @@ class Tiling:
     config: TileConfig
     grain: int
     """Consecutive elements that exist or not together."""
+    halo: int
+    """If not 0, each line is cut where memory has a block of so many elements, so tiles reach back."""
 
     @staticmethod
-    def of(form: Form, layout: Layout, config: TileConfig, limits: Limits, **options: bool) -> "Tiling":
+    def of(
+        form: Form, layout: Layout, config: TileConfig, limits: Limits, halo: int = 0, **options: bool
+    ) -> "Tiling":
+        """With a halo, a work-item must have a single line."""
         width = vector_width(layout, config.VW, limits) if limits.is_cpu or form.storage == "dense" else 1
+        width = config.VW if halo else width
         run = config.VW if limits.is_cpu else width  # narrower runs, and more of them, still coalesce
-        across = ceil_div(form.length, config.width)
+        across = ceil_div(form.length + halo, config.width)
         return Tiling(
             Matrix.of(form, layout, width, **options),
             Grid.of("batch", layout.shape[: -form.axes]),
             Divisor.of("panels", ceil_div(form.lines, config.height)),
-            Divisor.of("slots", min(across, most_met(form, config.height, config.width))),
+            Divisor.of("slots", min(across, most_met(form, config.height + halo, config.width))),
             Size("across", across),
             Divisor.of("height", config.height),
             TileConfig(config.DIMX, config.DIMY, run, config.VW * config.WPT // run, config.ROWS, 1),
-            1 if form.is_bounded else gcd(width, form.length),
+            1 if form.is_bounded or halo else gcd(width, form.length),
+            halo,
         )
 
     @property
@@ -119,7 +126,7 @@ class Tiling:
         if not self.matrix.limits:
             return 0, self.across
         (below, above), top, width = self.matrix.limits, panel * self.height.extent, self.config.width
-        end = top + self.height.extent + above + (width - 1)
+        end = top + self.height.extent + above + (self.halo + width - 1)
         return greatest(top - below, 0) // width, least(end // width, self.across)
 
     def panels_of(self, tile: Index) -> tuple[Index, Index]:
@@ -170,7 +177,15 @@ class Tile:
         pitch, apart = (
             (config.VW * config.WPT, config.VW) if k.limits.is_cpu else (config.VW, config.VW * config.DIMX)
         )
-        self.first = k.let(self.x * pitch, "first")
+        matrix = tiling.matrix
+        shift: Index = 0
+        if tiling.halo:
+            shift = (
+                matrix.item(self.item)
+                .at(matrix.offset(self.panel * config.DIMY + self.y, 0))
+                .phase(tiling.halo)
+            )
+        self.first = k.let(self.x * pitch - shift, "first")
         self.columns = [run * apart + i for run in range(config.WPT) for i in range(config.VW)]
         """This work-item's, counted from its first, which is counted from the tile's left."""
 
@@ -182,7 +197,10 @@ class Tile:
             vector.strides[-1],
             gcd(vector.width, self._tiling.grain),
         )
-        runs = [Loaded(self._k, memory, i * stride, start + i < length, width) for i in self.columns[::width]]
+        runs = [
+            Loaded(self._k, memory, i * stride, both(self._starts(start + i), start + i < length), width)
+            for i in self.columns[::width]
+        ]
         return [number for run in runs for number in run.used(self._precision)]
 
     def down(self, vector: View, line: Line) -> Loaded:
@@ -204,10 +222,13 @@ class Tile:
     def lines(self, top: Index) -> Iterator[list[Line]]:
         """Write a `for` body for a step's lines, without guards and then with. A CPU skips empty lines."""
         k, matrix, config = self._k, self._tiling.matrix, self._tiling.config
-        start = k.let(self.left + self.first, "column")
+        start, halo = k.let(self.left + self.first, "column"), self._tiling.halo
         # A GPU's work-items all go one way, or each would wait for the loads of both.
-        left, width = (start, len(self.columns)) if k.limits.is_cpu else (self.left, config.width)
-        for whole in k.either(matrix.holds(top, left, top + (config.step - 1), left + (width - 1))):
+        left, width = (
+            (start, len(self.columns)) if k.limits.is_cpu else (self.left - halo, config.width + halo)
+        )
+        inside = matrix.holds(top, left, top + (config.step - 1), left + (width - 1))
+        for whole in k.either(both(self._starts(left), inside)):
             if whole or not k.limits.is_cpu:
                 yield [self._line(top, row, start, whole) for row in range(config.ROWS)]
                 continue
@@ -216,13 +237,26 @@ class Tile:
                 with k.when(matrix.holds(line, left + (width - 1), line, left)):  # if any of it does
                     yield [self._line(top, row, start, whole)]
 
+    def _starts(self, column: Index) -> Truth:
+        """Whether a line has started by this column."""
+        return not self._tiling.halo or column >= 0
+
     def _line(self, top: Index, row: Index, start: Index, whole: bool) -> Line:
         k, matrix = self._k, self._tiling.matrix
         local = row * self._tiling.config.DIMY + self.y
         line, width = k.let(top + local, "line"), matrix.view.width if whole else self._tiling.grain
         memory, stride = matrix.item(self.item).at(matrix.offset(line, start)), matrix.view.strides[-1]
         runs = [
-            (i * stride, Loaded(k, memory, i * stride, whole or matrix.holds(line, start + i), width))
+            (
+                i * stride,
+                Loaded(
+                    k,
+                    memory,
+                    i * stride,
+                    whole or both(self._starts(start + i), matrix.holds(line, start + i)),
+                    width,
+                ),
+            )
             for i in self.columns[::width]
         ]
         return Line(local, line, memory, runs)

@@ -6,7 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ...codegen import Index, Kernel, Number, cast, nonzero
+from ...codegen import Index, Kernel, Number, cast, nonzero, pack, unpack
 from ...core.dtypes import DType, at_precision
 from ..copy.kernels import copy_lines, transpose_tile
 from ..views import View
@@ -18,6 +18,8 @@ class Operands:
     formula: str
     arguments: tuple[View | Number, ...]
     precision: DType
+    lanes: int
+    """Elements that one instruction computes."""
     beta: Number = 1.0
     """Where it is 0, the last argument is not read."""
 
@@ -27,16 +29,19 @@ class Operands:
         loaded = [number for view in views for number in view.load(position, count)]
         return loaded + k.only_if(nonzero(self.beta), partial(last.load, position, count))
 
-    def results(self, loaded: Sequence[Number]) -> list[Sequence[Number]]:
+    def results(self, loaded: Sequence[Number]) -> list[list[Number]]:
         """The elements of each output."""
         count, numbers = len(loaded) // sum(isinstance(each, View) for each in self.arguments), iter(loaded)
-        columns = [
-            [cast(next(numbers), at_precision(each.memory.dtype, self.precision)) for _ in range(count)]
-            if isinstance(each, View)
-            else [each] * count
-            for each in self.arguments
-        ]
-        return list(zip(*map(FORMULAS[self.formula].device, *columns), strict=True))
+        lanes, columns = min(count, self.lanes), []
+        for each in self.arguments:
+            if not isinstance(each, View):
+                columns.append([each] * (count // lanes))
+                continue
+            run = [cast(next(numbers), at_precision(each.memory.dtype, self.precision)) for _ in range(count)]
+            constant = isinstance(each.strides[-1], int) and each.strides[-1] == 0
+            columns.append([run[i] if constant else pack(run[i : i + lanes]) for i in range(0, count, lanes)])
+        outputs = zip(*map(FORMULAS[self.formula].device, *columns), strict=True)
+        return [[number for vector in vectors for number in unpack(vector, lanes)] for vectors in outputs]
 
 
 def map_lines(k: Kernel, operands: Operands, targets: tuple[View, ...], *shape: Any) -> None:

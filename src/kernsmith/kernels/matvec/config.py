@@ -8,66 +8,89 @@ from ...core.limits import Limits
 from ..matrix import Form
 from ..routine import group_size
 from ..tiles import TileConfig
+from .bands import Band
 from .kernels import Crew, shared_sums
 
-UNROLLS = (1, 2, 3, 4, 6, 8, 12)
+GATHER, TILES, STAGE = METHODS = (0, 1, 2)
+MOST_STAGED_DIAGONALS = 160
 
-_NARROWEST_TILED_BAND = 384
-_SMALLEST_TILED = 1 << 14
-"""Elements of a matrix."""
+_SMALL = 1 << 14
+"""Elements of a matrix that takes no longer than a second launch."""
 
 
 @dataclass(frozen=True)
 class MatvecConfig(TileConfig):
-    TILED: int
-    """Whether groups take tiles. Otherwise they gather single sums, with DIMX * DIMY work-items."""
+    METHOD: int
+    """1 takes tiles. The others use DIMX * DIMY work-items: 0 gathers single sums, and 2 stages a band."""
     LANES: int
-    """Work-items that share a sum."""
+    """Work-items that gather one sum."""
     UNROLL: int
     """Terms that each loads before it uses any."""
     ALIGN: int
     """Neighbouring sums down a band's lines that keep to the same line, so that their loads coalesce."""
 
 
-def term_count(form: Form, along: bool, align: int) -> int:
-    """The most terms that a sum goes through. With an `align` of 0 that is every diagonal."""
-    extent, diagonals = (
-        form.length if along else form.lines,
-        min(form.below, form.lines) + min(form.above, form.length) + 1,
-    )
-    return min(extent, diagonals + (0 if along else align - 1)) if align else diagonals
+def band_of(form: Form, threads: int) -> Band:
+    return Band(form.below, form.above, True in form.sides, False in form.sides, threads)
 
 
-def crew_for(terms: int, sums: int, adjacent: bool, limits: Limits) -> Crew:
+def term_count(form: Form, align: int) -> int:
+    """The most terms that a gathered sum goes through. With an `align` of 0 that is every diagonal."""
+    diagonals = min(form.below, form.lines) + min(form.above, form.length) + (not form.is_strict)
+    counts = {True: min(form.length, diagonals), False: min(form.lines, diagonals + align - 1)}
+    return max(counts[along] for along in form.sides) if align else diagonals
+
+
+def crew_for(terms: int, sums: int, lanes: int, most: int, limits: Limits) -> Crew:
+    """With so many lanes, or more if the device would be idle, and up to `most` terms at once."""
     threads = group_size(limits)
     if limits.is_cpu:
         return Crew(min(64, threads), 1, 2)
-    lanes = min(ceil_power_of_two(ceil_div(terms, 8)), 32 if adjacent else 8)
-    while lanes < threads and 8 * lanes < terms and sums * lanes < 1024 * limits.compute_units:
+    while most * lanes < terms and sums * lanes < 1024 * limits.compute_units:
         lanes *= 2
     lanes = min(lanes, threads)
-    return Crew(threads, lanes, next(each for each in UNROLLS if each >= min(8, ceil_div(terms, lanes))))
+    share = max(1, ceil_div(terms, lanes))
+    return Crew(threads, lanes, ceil_div(share, ceil_div(share, most)))
 
 
 def default(
     form: Form, dtype: DType, sums: DType, batch: int, by_diagonals: bool, limits: Limits
 ) -> MatvecConfig:
     """For elements of `dtype`."""
-    along, down = not form.transposed, form.transposed or form.is_mirrored
-    tile = TileConfig.suiting(form, dtype, limits, 64 if limits.is_cpu else 32, 2, 4)
+    is_band = form.storage == "band"
+    align = min(32, floor_power_of_two(form.breadth // 3)) if is_band and not limits.is_cpu else 1
+    terms = term_count(form, 0 if by_diagonals else align)
+    most = max(2, min(12, 64 // max(4, sums.itemsize) // len(form.sides)))
+    lanes = (
+        1 if by_diagonals else min(ceil_power_of_two(ceil_div(terms, most)), 8 if False in form.sides else 32)
+    )
+    crew = crew_for(terms, batch * form.shape[0], lanes, most, limits)
+    tile, method = TileConfig(crew.threads, 1, 1, 1, 1, 1), GATHER
+    if form.count >= _SMALL and not by_diagonals:
+        if not is_band or form.breadth >= (64 if limits.is_cpu else 384):
+            tile, method = _tile(form, dtype, sums, batch, limits), TILES
+        elif not limits.is_cpu and 8 < form.below + form.above < MOST_STAGED_DIAGONALS:
+            threads = min(128, crew.threads)
+            if band_of(form, threads).shared_count * sums.itemsize <= min(limits.shared_bytes, 56 << 10):
+                tile, method = replace(tile, DIMX=threads), STAGE
+    return MatvecConfig(**vars(tile), METHOD=method, LANES=crew.lanes, UNROLL=crew.unroll, ALIGN=align)
+
+
+def _tile(form: Form, dtype: DType, sums: DType, batch: int, limits: Limits) -> TileConfig:
+    along, down = True in form.sides, False in form.sides
+    if limits.is_cpu:
+        tile, most = TileConfig.suiting(form, dtype, limits, 64, 4, 8 if down else 4), 16
+    else:
+        runs = 1 if dtype.itemsize < 4 or dtype.itemsize < sums.itemsize else 2
+        across, rows = (
+            32 if down or form.is_bounded else 256,
+            2 if form.is_bounded and (down or runs == 1) else 4,
+        )
+        tile, most = TileConfig.suiting(form, dtype, limits, across, runs, rows), 16 if down else 1
     while shared_sums(tile, along, down) * sums.itemsize > limits.shared_bytes and tile.threads > 1:
         tile = replace(tile, DIMY=tile.DIMY // 2) if tile.DIMY > 1 else replace(tile, DIMX=tile.DIMX // 2)
+    if form.storage == "band":
+        most = min(most, max(1, form.breadth // (4 * tile.step)))
     # Taller tiles leave fewer partial sums, as long as there are enough of them to fill the device.
-    steps = batch * form.count // (tile.step * tile.width * 8 * limits.compute_units)
-    most = 32 if limits.is_cpu else 4 if down else 2
-    tile = replace(tile, STEPS=min(most, floor_power_of_two(steps), ceil_div(max(1, form.lines), tile.step)))
-    narrowest = 64 if limits.is_cpu else _NARROWEST_TILED_BAND
-    narrow = form.storage == "band" and (by_diagonals or form.breadth < narrowest)
-    tiled = form.count >= _SMALLEST_TILED and not narrow
-
-    align = 1 if limits.is_cpu or form.storage != "band" else min(32, floor_power_of_two(form.breadth // 3))
-    terms = term_count(form, along, 0 if by_diagonals else align)
-    crew = crew_for(terms, batch * form.shape[0], along and not by_diagonals, limits)
-    if not tiled:
-        tile = TileConfig(crew.threads, 1, 1, 1, 1, 1)
-    return MatvecConfig(**vars(tile), TILED=int(tiled), LANES=crew.lanes, UNROLL=crew.unroll, ALIGN=align)
+    steps = batch * form.count // (tile.step * tile.width * 6 * limits.compute_units)
+    return replace(tile, STEPS=max(1, min(most, steps, ceil_div(form.lines, tile.step))))

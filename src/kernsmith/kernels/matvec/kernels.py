@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...codegen import Index, Kernel, Memory, Number, both, conjugate, fma, least, select, unpack
+from ...codegen import Index, Kernel, Memory, Number, Size, both, conjugate, fma, least, select, unpack
 from ...core.dtypes import DType
 from ..routine import added, divided
 from ..tiles import Tile, TileConfig, Tiling
@@ -91,7 +91,13 @@ class Crew(NamedTuple):
 
 
 def gather(
-    k: Kernel, sides: tuple[Products | Partials, ...], output: Output, sums: Grid, crew: Crew, dtype: DType
+    k: Kernel,
+    sides: tuple[Products | Partials, ...],
+    output: Output,
+    sums: Grid,
+    terms: Size,
+    crew: Crew,
+    dtype: DType,
 ) -> None:
     """A few work-items share each sum. Neighbouring ones take terms that are neighbours in memory."""
     lanes, count = crew.lanes, k.threads // crew.lanes
@@ -100,22 +106,25 @@ def gather(
         return sums.split(k.let(least(k.group * count + local, sums.count - 1), "number"))
 
     *item, index = position(k.thread % count)
-    write = output.prepare(k, item, index)
-    pitch, totals = lanes * len(sides) | 1, []
-    shared = k.shared(dtype, crew.shared_sums(len(sides)), "sums") if lanes > 1 else None
-    for number, side in enumerate(sides):
-        local, lane = divided(k.thread, lanes, count, side.adjacent)
-        *item, index = position(local)
-        term, total = side.terms(k, item, index, dtype), k.variable(dtype, "sum")
-        for first in k.loop(lane, side.count, lanes * crew.unroll, name="term"):
-            for factors in [term(first + i * lanes) for i in range(crew.unroll)]:
-                k.assign([total], [fma(*factors(), total)])
-        totals.append(total)
-        if shared:
+    writes = both(k.thread < count, k.group * count + k.thread < sums.count)
+    write = output.prepare(k, item, index, writes)
+    places = [divided(k.thread, lanes, count, side.adjacent) for side in sides]
+    sources = [
+        side.terms(k, position(local), lane, dtype) for side, (local, lane) in zip(sides, places, strict=True)
+    ]
+    totals = [k.variable(dtype, "sum") for _ in sides]
+    for first in k.loop(0, terms, lanes * crew.unroll, name="term"):
+        loading = [source(first, range(0, lanes * crew.unroll, lanes)) for source in sources]
+        for each in zip(*loading, strict=True):
+            pairs = [factors() for factors in each]
+            k.assign(totals, [fma(a, b, total) for (a, b), total in zip(pairs, totals, strict=True)])
+    pitch, shared = lanes * len(sides) | 1, None
+    if lanes > 1:
+        shared = k.shared(dtype, crew.shared_sums(len(sides)), "sums")
+        for number, ((local, lane), total) in enumerate(zip(places, totals, strict=True)):
             shared[local * pitch + number * lanes + lane] = total
-    if shared:
         k.barrier()
-    with k.when(both(k.thread < count, k.group * count + k.thread < sums.count)):
+    with k.when(writes):
         write(_sum(k, shared.at(k.thread * pitch), lanes * len(sides), 1) if shared else added(totals))
 
 

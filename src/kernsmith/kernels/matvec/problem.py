@@ -10,17 +10,29 @@ import numpy as np
 
 from ...codegen import Size, Step
 from ...core.dtypes import DType, HostArray, at_precision, promote
-from ...core.integers import ceil_div
+from ...core.integers import ceil_div, ceil_power_of_two
 from ...core.layout import Layout, coalesce_batch
 from ...core.limits import Limits
 from ..copy import Copy
-from ..family import FLAG, Arena, Judge, Key, Problem, Setting, Settings
+from ..family import Arena, Judge, Key, Problem, Setting, Settings
 from ..matrix import Form, Matrix, MatrixRoutine
-from ..routine import POWERS, judge_sums
+from ..routine import POWERS, budgeted, judge_sums
 from ..scalars import Coefficient, host_value, widened
 from ..tiles import TileConfig, Tiling, most_met
 from ..views import Grid, View, vector_width
-from .config import UNROLLS, MatvecConfig, crew_for, default, term_count
+from .bands import stage_band
+from .config import (
+    GATHER,
+    METHODS,
+    MOST_STAGED_DIAGONALS,
+    STAGE,
+    TILES,
+    MatvecConfig,
+    band_of,
+    crew_for,
+    default,
+    term_count,
+)
 from .kernels import Crew, gather, shared_sums, sweep_tile
 from .sums import Output, Partials, Products
 
@@ -53,11 +65,6 @@ class Matvec(MatrixRoutine[MatvecConfig]):
         return Matvec(form, *coalesce_batch([a, x, alpha, beta, y], y.ndim - 1))
 
     @property
-    def _sides(self) -> list[bool]:
-        """Whether each kind of sum that it needs runs along the lines."""
-        return [True, False] if self.form.is_mirrored else [not self.form.transposed]
-
-    @property
     def _by_diagonals(self) -> bool:
         """Whether it is a band whose diagonals lie together in memory, rather than its lines."""
         return self.form.storage == "band" and abs(self.a.strides[-2]) < abs(self.a.strides[-1])
@@ -84,81 +91,101 @@ class Matvec(MatrixRoutine[MatvecConfig]):
         return config.updated(given)
 
     def constrain(self, config: MatvecConfig, limits: Limits) -> None:
+        form = self.form
         config.constrain()
-        config.require_within(FLAG, "TILED")
+        config.require_within(METHODS, "METHOD")
         config.require_within(POWERS, "LANES", "ALIGN")
         config.require_within(range(1, 17), "UNROLL")
-        if config.TILED:
-            count = shared_sums(config, True in self._sides, False in self._sides)
+        if config.METHOD == TILES:
+            count = shared_sums(config, True in form.sides, False in form.sides)
+        elif config.METHOD == STAGE:
+            narrow = form.storage == "band" and form.below + form.above < MOST_STAGED_DIAGONALS
+            config.require(narrow, f"METHOD=2 is for bands of up to {MOST_STAGED_DIAGONALS} diagonals")
+            count = band_of(form, config.threads).shared_count
         else:
             config.require(config.threads >= config.LANES, "LANES is at most DIMX * DIMY")
-            count = Crew(config.threads, config.LANES, config.UNROLL).shared_sums(len(self._sides))
+            count = Crew(config.threads, config.LANES, config.UNROLL).shared_sums(len(form.sides))
         config.require_fit(config.threads, count * self._dtype.itemsize, limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
-        if self.propose(limits, {}).TILED:
+        if (method := self.propose(limits, {}).METHOD) == TILES:
             return TileConfig.space(limits)
-        aligns = (
-            POWERS[:6] if self.form.is_bounded and False in self._sides and not self._by_diagonals else (1,)
-        )
-        return {"DIMX": POWERS[5:10], "LANES": POWERS[:9], "UNROLL": UNROLLS, "ALIGN": aligns}
+        if method == STAGE:
+            return {"DIMX": POWERS[5:10], "METHOD": (GATHER, STAGE)}
+        aligned = self.form.is_bounded and False in self.form.sides and not self._by_diagonals
+        return {
+            "DIMX": POWERS[5:10],
+            "LANES": POWERS[:9],
+            "UNROLL": range(1, 13),
+            "ALIGN": POWERS[: 6 if aligned else 1],
+        }
 
     def _lengths(self, form: Form) -> dict[str, int]:
         return dict(zip(("target", "x"), form.shape, strict=True))
 
     def lower(self, config: MatvecConfig, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
         form, vector = self.form, self.x or self.target
-        strict = form.is_mirrored or form.structure == "unit"
-        if config.TILED and form.count:
-            yield from self._tiled(
-                Tiling.of(form, self.a, config, limits, strict=strict, constant=True), config, limits, arena
-            )
+        if config.METHOD == TILES and form.count:
+            yield from self._tiled(config, limits, arena)
             return
         if self.x is None:  # other groups still need what one overwrites
             vector = arena.take(vector.dtype, vector.shape)
             yield Copy.of(self.target, vector)
-        matrix, x = Matrix.of(form, self.a, strict=strict, constant=True), View.of("x", vector, constant=True)
+        matrix, x = (
+            Matrix.of(form, self.a, strict=form.is_strict, constant=True),
+            View.of("x", vector, constant=True),
+        )
+        output, threads = self._output(matrix, x), config.threads
+        if config.METHOD == STAGE:
+            blocks = Grid.of("blocks", (*self.batch, ceil_div(form.shape[0], threads)))
+            arguments = matrix, x, output, blocks, band_of(form, threads), self._dtype
+            yield Step(stage_band, arguments, blocks.count.value, threads)
+            return
         align = 0 if self._by_diagonals else config.ALIGN
-        sides = [
-            Products(matrix, x, along, Size(f"terms{i}", term_count(form, along, align)), align)
-            for i, along in enumerate(self._sides)
-        ]
-        yield self._gather(sides, self._output(matrix, x), Crew(config.threads, config.LANES, config.UNROLL))
+        sides = [Products(matrix, x, along, align) for along in form.sides]
+        yield self._gather(sides, term_count(form, align), output, Crew(threads, config.LANES, config.UNROLL))
 
-    def _tiled(self, tiling: Tiling, config: MatvecConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
+    def _tiled(self, config: MatvecConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
         form, vector = self.form, self.x or self.target
+        tiling = Tiling.of(form, self.a, config, limits, strict=form.is_strict, constant=True)
         x = View.of("x", vector, vector_width(vector, config.VW, limits))
         output, panels = self._output(tiling.matrix, x), tiling.panels.extent.value
         counts = {
             True: tiling.slots.extent.value,
             False: min(panels, most_met(form, config.width, config.height)),
         }
-        sinks: dict[bool, Any] = dict.fromkeys(self._sides, output)
+        sinks: dict[bool, Any] = dict.fromkeys(form.sides, output)
         most = max(counts[along] for along in sinks)
         if not (direct := most == 1 and not form.is_bounded):
             for i, along in enumerate(sinks):
                 scratch = arena.take(self._dtype, (*self.batch, counts[along], form.shape[0]))
-                sinks[along] = Partials(
-                    View.of(f"partials{i}", scratch), tiling, along, Size(f"terms{i}", counts[along])
-                )
-        yield Step(
-            sweep_tile,
-            (tiling, x, sinks.get(True), sinks.get(False), self._dtype),
-            tiling.groups,
-            config.threads,
-        )
+                sinks[along] = Partials(View.of(f"partials{i}", scratch), tiling, along)
+        arguments = tiling, x, sinks.get(True), sinks.get(False), self._dtype
+        yield budgeted(Step(sweep_tile, arguments, tiling.groups, config.threads), self._dtype)
         if not direct:
-            yield self._gather(list(sinks.values()), output, crew_for(most, self.target.size, False, limits))
+            crew = crew_for(most, self.target.size, 1, 4 if most <= 4 else 8, limits)
+            yield self._gather(
+                list(sinks.values()), most, output, crew._replace(unroll=ceil_power_of_two(crew.unroll))
+            )
 
     def _output(self, matrix: Matrix, x: View) -> Output:
         alpha = Coefficient.of("alpha", self.alpha, self.precision, 0)
         scalars = (alpha, Coefficient.of("beta", self.beta, self.precision, 1)) if self.x else None
-        strict = self.form.is_mirrored or self.form.structure == "unit"
-        return Output(View.of("y", self.target), self.precision, scalars, (matrix, x) if strict else None)
+        return Output(
+            View.of("y", self.target), self.precision, scalars, (matrix, x) if self.form.is_strict else None
+        )
 
-    def _gather(self, sides: Sequence[Products | Partials], output: Output, crew: Crew) -> Step:
-        arguments = tuple(sides), output, Grid.of("sums", self.target.shape), crew, self._dtype
-        return Step(gather, arguments, ceil_div(self.target.size, crew.threads // crew.lanes), crew.threads)
+    def _gather(self, sides: Sequence[Products | Partials], terms: int, output: Output, crew: Crew) -> Step:
+        arguments = (
+            tuple(sides),
+            output,
+            Grid.of("sums", self.target.shape),
+            Size("terms", terms),
+            crew,
+            self._dtype,
+        )
+        groups = ceil_div(self.target.size, crew.threads // crew.lanes)
+        return budgeted(Step(gather, arguments, groups, crew.threads), self._dtype)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         alpha, beta = (

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...codegen import Index, Kernel, Number, Size, both, conjugate, fma, greatest, nonzero, parts
+from ...codegen import Index, Kernel, Number, Truth, both, conjugate, fma, greatest, least, nonzero, parts
 from ...core.dtypes import DType
 from ..matrix import Matrix
 from ..routine import Loaded
@@ -17,6 +17,8 @@ from ..views import View
 
 Term: TypeAlias = Callable[[], tuple[Number, Number]]
 """Gives two factors, whose loads are under way."""
+Terms: TypeAlias = Callable[[Index, Sequence[int]], list[Term]]
+"""Starts to load a lane's terms at some distances from a first one. Those past the end are zeros."""
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,19 @@ class Output:
     diagonal: tuple[Matrix, View] | None
     """With x, where the sums leave out the diagonal's term."""
 
-    def prepare(self, k: Kernel, item: Sequence[Index], index: Index) -> Callable[[Number], None]:
-        """Start the loads for one element, and return what writes it, given its sum."""
+    def prepare(
+        self, k: Kernel, item: Sequence[Index], index: Index, writes: Truth = True
+    ) -> Callable[[Number], None]:
+        """Start the loads of the work-item that `writes` an element. Returns what does so, given the sum."""
         alpha, beta = (each.at(item) for each in self.scalars) if self.scalars else (1.0, 0.0)
         y = self.y.at([*item, index])
-        old = Loaded(k, y, 0, nonzero(beta)) if self.scalars else None
+        old = Loaded(k, y, 0, both(writes, nonzero(beta))) if self.scalars else None
         x = element = None
         if self.diagonal:
             matrix, vector = self.diagonal
-            x = Loaded(k, vector.at([*item, index]), 0)
+            x = Loaded(k, vector.at([*item, index]), 0, writes)
             if matrix.kind.is_mirrored:
-                element = Loaded(k, matrix.item(item), matrix.offset(index, index))
+                element = Loaded(k, matrix.item(item), matrix.offset(index, index), writes)
 
         def write(total: Number) -> None:
             if x:
@@ -61,28 +65,25 @@ class Partials:
     view: View
     tiling: Tiling
     along: bool
-    count: Size
 
     adjacent = False
 
     def write(self, k: Kernel, item: Sequence[Index], slot: Index, index: Index, total: Number) -> None:
         self.view.at([*item, slot, index])[0] = total
 
-    def terms(
-        self, k: Kernel, item: Sequence[Index], index: Index, precision: DType
-    ) -> Callable[[Index], Term]:
-        tiling = self.tiling
+    def terms(self, k: Kernel, position: Sequence[Index], lane: Index, precision: DType) -> Terms:
+        (*item, index), tiling, stride = position, self.tiling, self.view.strides[-2]
         if self.along:
             first, stop = tiling.tiles_of(tiling.height.divmod(index)[0])
         else:
             first, stop = tiling.panels_of(index // tiling.config.width)
-        count, start = k.let(stop - first, "count"), self.view.at([*item, 0, index])
+        count, start = k.let(stop - first - lane, "count"), self.view.at([*item, lane, index])
 
         def term(slot: Index) -> Term:
-            loaded = Loaded(k, start, slot * self.view.strides[-2], slot < count)
+            loaded = Loaded(k, start, slot * stride, slot < count)
             return lambda: (loaded.used(precision)[0], 1.0)
 
-        return term
+        return lambda first, distances: [term(first + distance) for distance in distances]
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,6 @@ class Products:
     matrix: Matrix
     x: View
     along: bool
-    count: Size
     align: int
     """Neighbouring sums that go through the same elements of x together. With 0, all go by diagonals."""
 
@@ -101,28 +101,41 @@ class Products:
         """Whether a sum's terms lie side by side in memory, rather than those of neighbouring sums."""
         return self.along and self.align > 0
 
-    def terms(
-        self, k: Kernel, item: Sequence[Index], index: Index, precision: DType
-    ) -> Callable[[Index], Term]:
-        matrix = self.matrix
-        first: Index = 0
-        memory, x = matrix.item(item), self.x.at(item)
+    def terms(self, k: Kernel, position: Sequence[Index], lane: Index, precision: DType) -> Terms:
+        (*item, index), matrix, stride = position, self.matrix, self.x.strides[-1]
+        memory, mirror = matrix.item(item), matrix.kind.structure == "hermitian" and not self.along
+        start: Index = 0
+        low, high, sign = start, (matrix.length if self.along else matrix.lines) + 0, 1
         if matrix.limits:
-            back, align = matrix.limits[not self.along], 1 if self.along else self.align
-            first = k.let(greatest(index // align * align - back, 0) if self.align else index - back, "first")
-        mirror = matrix.kind.structure == "hermitian" and not self.along
+            back, ahead = matrix.limits[:: 1 if self.along else -1]
+            low, high = k.let(greatest(index - back, 0), "low"), k.let(least(index + ahead + 1, high), "high")
+            if self.align:
+                start = low if self.along else greatest(index // self.align * self.align - back, 0)
+            else:  # both kinds of sum meet a diagonal at the same time, so the second finds it in the cache
+                start, sign = (index - back, 1) if self.along else (index + ahead, -1)
+        start = k.let(start + lane if sign > 0 else start - lane, "start")
+        is_low = not matrix.limits or (self.align > 0 and (self.along or self.align == 1))
 
-        def term(number: Index) -> Term:
-            other = k.let(first + number, "other")
-            position = (index, other) if self.along else (other, index)
-            present = both(bool(self.align) or other >= 0, matrix.holds(*position))
-            element = Loaded(k, memory, matrix.offset(*position), present)
-            factor = Loaded(k, x, other * self.x.strides[-1], present)
+        def terms(first: Index, distances: Sequence[int]) -> list[Term]:
+            base = k.let(start + first if sign > 0 else start - first, "base")
+            x, since, until = (
+                self.x.at([*item, base]),
+                k.let(low - base, "since"),
+                k.let(high - base, "until"),
+            )
 
-            def factors() -> tuple[Number, Number]:
-                (a,), (b,) = element.used(precision), factor.used(precision)
-                return conjugate(a) if mirror else a, b
+            def term(distance: int) -> Term:
+                present = both(is_low or since <= distance, until > distance)
+                line, column = (index, base + distance)[:: 1 if self.along else -1]
+                element = Loaded(k, memory, matrix.offset(line, column), present)
+                factor = Loaded(k, x, distance * stride, present)
 
-            return factors
+                def factors() -> tuple[Number, Number]:
+                    (a,), (b,) = element.used(precision), factor.used(precision)
+                    return conjugate(a) if mirror else a, b
 
-        return term
+                return factors
+
+            return [term(sign * distance) for distance in distances]
+
+        return terms

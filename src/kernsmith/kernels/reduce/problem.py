@@ -13,7 +13,7 @@ from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, ro
 from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import Limits
 from ..family import VECTOR_WIDTHS, Arena, Judge, Key, Setting, Settings
-from ..routine import POWERS, Routine, group_size, judge_sums, shrinkers
+from ..routine import POWERS, Routine, budgeted, group_size, judge_sums, shrinkers
 from ..scalars import Coefficient, host_value, widened
 from ..views import Grid, View, vector_width
 from .folds import Fold, fold_for
@@ -80,7 +80,8 @@ class Reduce(Routine[ReduceConfig]):
         else:
             threads, width = group_size(limits), min(ALIGNMENT // itemsize, floor_power_of_two(length))
             lanes = min(threads, ceil_power_of_two(length // (4 * width)))
-            config = ReduceConfig(threads, 1 if self._is_interleaved else lanes, width, 4, 1)
+            runs = 8 if length >= 64 * lanes * width and self.y is None and itemsize > 2 else 4
+            config = ReduceConfig(threads, 1 if self._is_interleaved else lanes, width, runs, 1)
         config = config.updated(given)
         self.constrain(config, limits)
         least = (1 << 14) if limits.is_cpu else 2 * config.LANES * config.VW * config.WPT
@@ -146,7 +147,7 @@ class Reduce(Routine[ReduceConfig]):
                 replace(config, SPLIT=1),
             )
             groups = ceil_div(parts.numbered.count.value, config.THREADS // config.LANES)
-            return Step(fold_parts, arguments, groups, config.THREADS)
+            return budgeted(Step(fold_parts, arguments, groups, config.THREADS), self.precision)
 
         operands = [View.of(*each, constant=True) for each in zip("xy", self._vectors, widths, strict=False)]
         parts = Parts(Grid.of("parts", (count, *batch)), Size("length", length), Size("size", size))

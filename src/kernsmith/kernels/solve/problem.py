@@ -61,12 +61,12 @@ class Solve(MatrixRoutine[SolveConfig]):
                 threads, lanes = block, block if self.form.transposed else 1
             else:
                 threads = group_size(limits, max(block, min(512, block * block // 16)))
-                lanes = threads // block if self.form.transposed else min(8, threads)
+                lanes = min(8, block)
             blocks = ceil_div(n, block)
             chain = limits.waits and few and blocks > 1
             alone = chain or not few or self.form.breadth <= (1024 if limits.is_cpu else 4 * block)
             span = blocks if alone else max(8 if limits.is_cpu else 1, ceil_div(blocks, _MOST_LAUNCHES))
-            count = min(block, 4 if self.precision.itemsize > 8 or limits.is_cpu else 8)
+            count = min(block, 4 if limits.is_cpu else 64 // self.precision.itemsize)
             return SolveConfig(block, threads, lanes, count, int(chain), span)
 
         block = 32 if limits.is_cpu or not few else 128 if self.precision.itemsize <= 8 else 64

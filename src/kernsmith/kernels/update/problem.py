@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd
 
 import numpy as np
 
 from ...codegen import Step
 from ...core.dtypes import HostArray
-from ...core.layout import Layout, coalesce_batch
+from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import Limits
-from ..family import Arena, Judge, Key, Setting, Settings
+from ..copy.config import SECTOR_BYTES
+from ..family import FLAG, Arena, Judge, Key, Setting, Settings
 from ..matrix import Form, MatrixRoutine
 from ..routine import judge_sums
 from ..scalars import Coefficient, host_value, widened
@@ -18,9 +20,18 @@ from ..tiles import TileConfig, Tiling
 from ..views import View, vector_width
 from .kernels import update_tile
 
+_SHORTEST_SKEWED = 1024
+"""A skew adds tiles with guards at both ends of a line, which shorter ones do not earn back."""
+
 
 @dataclass(frozen=True)
-class Update(MatrixRoutine[TileConfig]):
+class UpdateConfig(TileConfig):
+    SKEW: int
+    """Whether each line is cut where memory's sectors start, for lines that do not start on one."""
+
+
+@dataclass(frozen=True)
+class Update(MatrixRoutine[UpdateConfig]):
     """M += alpha * outer(x, y). With two vectors, a symmetric or Hermitian M gets the mirror image too."""
 
     form: Form
@@ -62,28 +73,53 @@ class Update(MatrixRoutine[TileConfig]):
     def flops(self) -> float:
         return super().flops * self._rank
 
-    def propose(self, limits: Limits, given: Settings) -> TileConfig:
-        across = 64 if limits.is_cpu else 32 if self.form.is_bounded else 256
-        config = TileConfig.suiting(
-            self.form, self.target.dtype, limits, across, 2 if limits.is_cpu else 1, 4
+    def propose(self, limits: Limits, given: Settings) -> UpdateConfig:
+        form, dtype = self.form, self.target.dtype
+        off_sector = (
+            form.storage == "packed" or gcd(self.target.alignment, self.target.byte_strides[-2]) < ALIGNMENT
         )
-        return config.updated(given)
+        skew = off_sector and self._can_skew(limits) and form.length >= _SHORTEST_SKEWED
+        if limits.is_cpu:
+            tile = TileConfig.suiting(form, dtype, limits, 64, 2, 4)
+        elif skew:
+            tile = TileConfig.suiting(form, dtype, limits, 32, 2, 1)
+        else:
+            rows = (
+                1
+                if dtype.itemsize < 4
+                else 2
+                if form.is_bounded or off_sector
+                else 4
+                if form.length < 256
+                else 1
+            )
+            tile = TileConfig.suiting(form, dtype, limits, 32, 1, rows)
+        return UpdateConfig(**vars(tile), SKEW=int(skew)).updated(given)
 
-    def constrain(self, config: TileConfig, limits: Limits) -> None:
+    def _can_skew(self, limits: Limits) -> bool:
+        target = self.target
+        return not limits.is_cpu and target.strides[-1] == 1 and target.alignment >= target.dtype.itemsize
+
+    def constrain(self, config: UpdateConfig, limits: Limits) -> None:
         config.constrain()
+        config.require_within(FLAG, "SKEW")
+        config.require(not config.SKEW or config.ROWS == config.STEPS == 1, "with SKEW, ROWS and STEPS are 1")
         config.require_fit(config.threads, 0, limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
-        return TileConfig.space(limits)
+        return {**TileConfig.space(limits), "SKEW": FLAG if self._can_skew(limits) else (0,)}
 
     def _lengths(self, form: Form) -> dict[str, int]:
         return {"x": form.lines, "y": form.length}
 
-    def lower(self, config: TileConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
+    def lower(self, config: UpdateConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
         def view(name: str, layout: Layout) -> View:
             return View.of(name, layout, vector_width(layout, config.VW, limits), constant=True)
 
-        tiling, x = Tiling.of(self.form, self.target, config, limits), view("x", self.x)
+        halo = (
+            max(config.VW, SECTOR_BYTES // self.target.dtype.itemsize) * config.SKEW * self._can_skew(limits)
+        )
+        tiling, x = Tiling.of(self.form, self.target, config, limits, halo), view("x", self.x)
         y = view("y", self.y) if self.y else x
         alpha = Coefficient.of("alpha", self.alpha, self.precision, 0)
         arguments = tiling, ((x, y), (y, x))[: self._rank], alpha, self.precision

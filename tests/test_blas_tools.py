@@ -1,0 +1,158 @@
+"""The routines' families under bench, the tuner, NVRTC and Oclgrind."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from drawn_blas import CHECKS, check
+from support import THOROUGH, random
+from test_cli import quick_and_private, run  # noqa: F401
+from test_nvrtc import GPUS, steps_of
+
+import kernsmith as ks
+from kernsmith.bench import Spec
+from kernsmith.bench.routines import ROUTINES
+from kernsmith.kernels.family import Arena
+from kernsmith.plans import recording
+from kernsmith.tuning.errands import Job
+from kernsmith.tuning.rig import Rig
+
+PROBLEMS = [
+    "rot 999",
+    "had 999 beta=2 --dtype float16",
+    "omatcopy 70x90 trans=C --dtype complex64",
+    "nrm2 99999",
+    "iamin 300 --batch 5",
+    "gemv 300x200 trans=T beta=0.5 order=F",
+    "gbmv 90x70 kl=3 ku=5 layout=row",
+    "hpmv 200 uplo=L",
+    "tbmv 99 k=7 diag=U",
+    "trsv 200 trans=T",
+    "her2 70 --batch 2",
+    "col2im 3x20x30 kernel=3x2 stride=2 padding=1",
+]
+EVERY = [f"{name} {'x'.join(['40'] * len(each.sizes.split()))}" for name, each in ROUTINES.items()]
+
+
+@pytest.mark.parametrize("problem", PROBLEMS + EVERY if THOROUGH else PROBLEMS[3:8:2] + PROBLEMS[:1])
+def test_bench_checks_and_times_a_routine(problem):
+    done = run(f"bench {problem} --json")
+    (result,) = json.loads(done.stdout)["results"]
+    failed = {} if problem.startswith("dsdot") else result["failed_peers"]  # OpenBLAS rounds its products
+    assert (done.exit_code, result["correct"], failed) == (0, True, {})
+
+
+@pytest.mark.parametrize(
+    ("problem", "message"),
+    [
+        ("gemv 4", "m x n"),
+        ("symv 4 order=Z", "order"),
+        ("sbmv 4 k=-1", "k must"),
+        ("axpy 4 lanes=2", "LANES"),
+    ],
+)
+def test_a_bad_spelling_exits_with_2(problem, message):
+    done = run(f"bench {problem}")
+    assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+def test_only_the_elements_that_exist_count_as_traffic():
+    for problem, elements in {
+        "symv 10": 55 + 20,
+        "syr 10": 110 + 10,
+        "tbmv 10 k=1": 19 + 20,
+        "swap 10": 40,
+    }.items():
+        assert Spec.read(problem).posed()[0].traffic == 4 * elements
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_the_tuner_passes_a_right_result_and_no_other(problem, device):
+    job = Job.of(Spec.read(problem).posed()[0], reads_output=True)
+    config = job.problem.configure(device.limits)
+    assert all(name in config.settings for name in job.problem.space(device.limits))
+    for case in job.cases()[:: 1 if THOROUGH else 2]:
+        rig = Rig(case.problem, case.scalars, device.queue)
+        assert rig.fault(rig.runner(config)) is None
+    rig = Rig(job.problem, (0.75, -0.5)[: len(job.scalars)], device.queue)
+    assert "times the error allowed" in rig.fault(lambda: None)
+
+
+def test_a_winner_serves_later_calls(database):
+    a, x = random((200, 300)), random(300)
+    tuning = ks.tune(ks.blas.gemv, a, x, budget=1, config={"STEPS": 3})
+    assert ks.plan(ks.blas.gemv, a, x).config == tuning.config
+    with pytest.raises(ValueError, match="rotg has no parameters"):
+        ks.tune(ks.blas.rotg, x[:1], x[1:2])
+
+
+def test_a_programs_problems_are_recorded(tmp_path, monkeypatch):
+    alpha = np.ones(3, "float32")
+    problems = [Spec.read(each).posed()[0] for each in PROBLEMS]
+    problems.append(ks.plan(ks.blas.axpy, random((3, 4)), random((3, 4)), alpha=alpha)._binding.problem)
+    (folder := tmp_path / "records").mkdir()
+    monkeypatch.setenv(recording.VARIABLE, str(folder))
+    recording.Recorder("device", problems).count()
+    assert [each.problem for each in recording.read_records(folder)] == [
+        each.standalone() for each in problems
+    ]
+
+
+LARGE = [
+    "axpy 5000000000 --dtype bfloat16",
+    "rotm 99999",
+    "omatcopy 999x999 trans=T",
+    "dotc 9999999",
+    "nrm2 9999999 --dtype float16",
+    "iamax 5000000000",
+    "gemv 8192x8192",
+    "gemv 70001x70001 trans=T --dtype float16",
+    "hemv 8192 --dtype complex128",
+    "spmv 8192",
+    "sbmv 999999 k=32 order=F",
+    "sbmv 999999 k=32 --dtype float64",
+    "spr2 8192",
+    "trsv 8192",
+    "tbsv 8192 k=300 --dtype complex128",
+    "im2col 9x99x99",
+    "col2im 9x99x99",
+]
+
+
+@pytest.mark.parametrize("target", GPUS if THOROUGH else ["sm_90a"])
+@pytest.mark.parametrize("problem", [*LARGE, "rotg", "rotmg"])
+def test_the_default_compiles_for_cuda_and_hardly_spills(problem, target):
+    pytest.importorskip("cuda.bindings")
+    from kernsmith.runtime.cuda.nvrtc import compile_cubin
+
+    if problem.startswith("rot") and " " not in problem:
+        posed = ks.plan(
+            getattr(ks.blas, problem), *np.ones((2 if problem == "rotg" else 4, 3), "float32")
+        )._binding.problem
+    else:
+        posed = Spec.read(problem).posed()[0]
+    for step in steps_of(posed, GPUS[target], Arena()):
+        _, log = compile_cubin(step.source(GPUS[target]).text, GPUS[target].architecture)
+        assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= 64
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
+def test_no_race_and_no_stray_access(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNSMITH_DEVICE", "opencl:0")
+    options = ["--data-races", "--max-errors", "3", "--build-options", "-cl-opt-disable"]
+    subprocess.run(
+        ["oclgrind", *options, "--log", tmp_path / "log", sys.executable, __file__], check=True, timeout=550
+    )
+    assert (tmp_path / "log").read_text() == ""
+
+
+if __name__ == "__main__":
+    simulator = ks.devices()[-1]
+    assert "Oclgrind" in simulator.name
+    for name in CHECKS:
+        for seed in range(3000, 3012 if THOROUGH else 3002):
+            check(name, seed, simulator, sizes=(1, 7, 20, 33))
