@@ -23,7 +23,9 @@ import numpy as np
 
 import kernsmith as ks
 from kernsmith.bench import SUITES, Bench, Spec
-from kernsmith.bench.case import outline
+from kernsmith.kernels.family import Arena
+from kernsmith.plans.schedule import choose_config, lower
+from kernsmith.runtime import current_queue
 
 missed = []
 
@@ -50,7 +52,10 @@ def measure(bench, spec, without=()):
 
 
 def warm_cache(spec):
-    ks.plan(spec.function, *outline(spec)[:-1], **spec.arguments)
+    device = current_queue().context.device
+    problem = spec.posed()[0]
+    for step in lower(problem, choose_config(problem, device), device, Arena()):
+        device.compile_ahead(step)
 
 
 def compile_all(specs):

@@ -120,7 +120,8 @@ def translated(source):
     name, parameters = re.search(r"void (\w+)\(\n(.*?)\) \{", source, re.DOTALL).groups()
     arguments = [f"*({each.rsplit(' ', 1)[0]}*)given[{i}]" for i, each in enumerate(parameters.split(",\n"))]
     declared = "".join(f'extern "C" void {each}(void**, int, int);\n' for each in sorted(called))
-    return f'{PRELUDE}{declared}{source}extern "C" void entry(void** given) {{ {name}({", ".join(arguments)}); }}'
+    entry = f'extern "C" void entry(void** given) {{ {name}({", ".join(arguments)}); }}'
+    return PRELUDE + declared + source + entry
 
 
 def encoded(tensor_map, address):

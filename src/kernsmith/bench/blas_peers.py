@@ -23,7 +23,7 @@ _LETTERS = {"trans": "NTC", "uplo": "UL", "diag": "NU", "side": "LR"}
 _CBLAS_CODES = {"trans": 111, "uplo": 121, "diag": 131, "side": 141}
 _CLBLAST_MODES = {"correlation": 151, "convolution": 152}
 _BY_COLUMNS, _NOT_IMPLEMENTED = 102, -1024
-_UNSTRIDED = ("ap", "out", "param", "im", "col")
+_UNSTRIDED = ("ap", "out", "param", "im", "col", "weights", "result")
 _LONGEST_BANDS = {"cuBLAS": 1 << 17, "CLBlast": 1 << 15}
 """One call on a much longer band takes them seconds, however narrow it is."""
 
@@ -109,6 +109,10 @@ def _cublas(case: RoutineCase) -> Entrant | None:
             arguments.append(("LU" if kind == "uplo" else _LETTERS[kind]).index(value))
         else:
             arguments.append(_pointer(value) if kind == "scalar" else value)
+    if case.routine.name == "trmm":  # its result goes to another array
+        arguments += arguments[-2:]
+        arrays["given"] = asarray(host["b"])
+        arguments[-4] = c_void_p(arrays["given"]._address)
     loaded.cublasSetPointerMode_v2(handle, int("out" in arrays))  # a result stays on the device
     return Entrant(lambda: check("cuBLAS", function(*arguments)), arrays, first_index=1)
 

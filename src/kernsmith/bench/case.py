@@ -17,6 +17,8 @@ from .spec import Spec
 
 _CHECKED = 1 << 19
 """Elements of a result that are checked, about."""
+_BLOCK = 160
+"""Rows and columns of a product that are checked together: more than most tiles hold."""
 
 
 class Stock:
@@ -61,12 +63,17 @@ class Case:
         return float(np.max([judge(np.asarray(result[key])) for key, judge in self._checks]))
 
     def _sample(self) -> Iterator[tuple[tuple[slice, ...], Callable[[HostArray], float]]]:
-        """Slices at the start, middle and end of the result's longest free axis, and how to judge each."""
+        """Blocks at the start, middle and end of the result's longest free axis, and how to judge each."""
         spec, shape = self.spec, self.out.shape
-        fixed = {
-            axis % len(shape)
-            for axis in (spec.axes if spec.family == "fft" else [-1] * (spec.family == "gemm"))
-        }
+        if spec.family == "gemm":
+            for end in (0, 1, 2):
+                batch = max(1, _CHECKED // (max(spec.shape) * _BLOCK))
+                counts = (*[batch] * (len(shape) - 2), _BLOCK, _BLOCK)
+                starts = (max(0, size - count) * end // 2 for size, count in zip(shape, counts, strict=True))
+                key = tuple(slice(start, start + count) for start, count in zip(starts, counts, strict=True))
+                yield key, self._judge(key)
+            return
+        fixed = {axis % len(shape) for axis in spec.axes} if spec.family == "fft" else set()
         axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis not in fixed))
         if axis in fixed:
             yield (), self._judge(())
@@ -82,8 +89,9 @@ class Case:
         spec, options, (x, *_) = self.spec, self.spec.arguments, self.host
         if spec.family == "gemm":
             a, b = self.factors(self.host)
+            a, b, accuracy = a[key[:-1]], b[key[:-2]][..., key[-1]], options.get("precision", "highest")
             scalars = options.get("alpha", 1), options.get("beta", 0), np.array(self._old)
-            return judge_product(a[key], b[key[: b.ndim - 2]], self.out.dtype, *scalars)
+            return judge_product(a, b, self.out.dtype, *scalars, accuracy)
         if spec.op == "convolve":
             taps = np.broadcast_to(
                 self.host[1],

@@ -7,6 +7,7 @@ from functools import cache, cached_property, partial
 from ..arrays import empty
 from ..core.dtypes import arithmetic, float32, real_part
 from ..kernels.family import Setting
+from ..kernels.gemm.model import peak_speedup
 from ..runtime import current_queue, race
 from .blas_peers import blas_peers
 from .case import Case, Stock
@@ -80,6 +81,7 @@ class Bench:
         unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth
         if spec.family == "gemm" or (routine and routine.computes):
             peak = self._flops_ceiling(real_part(arithmetic(spec.dtype)))
+            peak *= peak_speedup(spec.dtype, spec.options.get("precision", "highest"), self.device.limits)
             unit, work, ceiling = (
                 "GFLOP/s",
                 problem.flops,

@@ -83,7 +83,7 @@ def _torch(case: Case) -> Peers:
         return
     *inputs, out = (torch.from_dlpack(array) for array in (*case.inputs, case.out))
     if case.spec.family == "gemm":
-        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_tf32 = case.spec.options.get("precision") == "tf32"
         yield "cuBLAS", partial(torch.matmul, *case.factors(inputs), out=out)
     elif case.spec.family == "copy":
         yield "PyTorch", partial(out.copy_, _permuted(case, inputs[0], torch.permute))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import prod
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -15,6 +16,7 @@ from ..core.layout import Layout
 from ..kernels.family import Judge, Problem
 from ..kernels.patches import Window
 from ..plans.scalars import lifted
+from . import level3
 
 Shapes: TypeAlias = Callable[[Any], Mapping[str, tuple[int, ...]]]
 
@@ -124,6 +126,33 @@ def _patches(p: Any) -> dict[str, tuple[int, ...]]:
     return {"col": columns, "im": (p.channels, p.height, p.width)}
 
 
+def _sided(name: str, signature: str) -> Routine:
+    def shapes(p: Any) -> dict[str, tuple[int, ...]]:
+        return {"a": (p.m if p.side == "L" else p.n,) * 2, "b": (p.m, p.n)}
+
+    return Routine(name, "m n", shapes, signature, computes=True, judge=partial(level3.sided, name))
+
+
+def _rank_update(name: str, factors: str) -> Routine:
+    def shapes(p: Any) -> dict[str, tuple[int, ...]]:
+        if name == "gemmt":
+            return {
+                "a": (p.n, p.k)[:: 1 if p.transa == "N" else -1],
+                "b": (p.k, p.n)[:: 1 if p.transb == "N" else -1],
+            }
+        return dict.fromkeys(factors.split(), (p.n, p.k) if p.trans == "N" else (p.k, p.n))
+
+    signature = f"uplo {'transa transb' if name == 'gemmt' else 'trans'} n k alpha {factors} beta c"
+    return Routine(name, "n k", shapes, signature, computes=True, judge=partial(level3.rank_update, name))
+
+
+def _convolved(p: Any) -> dict[str, tuple[int, ...]]:
+    return {
+        "im": (p.images, p.channels, p.height, p.width),
+        "weights": (p.kernels, p.channels, p.kernel, p.kernel),
+    }
+
+
 _IMAGE = "channels height width"
 _WINDOW = f"mode {_IMAGE} kernel padding stride dilation"
 
@@ -158,6 +187,18 @@ ROUTINES = {
         ),
         *(_triangle(name, "xa", "uplo n alpha x {a}") for name in ("syr", "spr", "her", "hpr")),
         *(_triangle(name, "xya", "uplo n alpha x y {a}") for name in ("syr2", "spr2", "her2", "hpr2")),
+        *(_sided(name, "side uplo m n alpha a b beta c") for name in ("symm", "hemm")),
+        *(_sided(name, "side uplo transa diag m n alpha a b") for name in ("trmm", "trsm")),
+        *(_rank_update(name, "a") for name in ("syrk", "herk")),
+        *(_rank_update(name, "a b") for name in ("syr2k", "her2k", "gemmt")),
+        Routine(
+            "convgemm",
+            f"images {_IMAGE} kernels kernel",
+            _convolved,
+            f"{_WINDOW} kernels images im weights result",
+            computes=True,
+            judge=level3.convolution,
+        ),
         Routine("omatcopy", "m n", lambda p: {"a": (p.m, p.n)}, "trans m n alpha a b", {"alpha": 2}),
         Routine("im2col", _IMAGE, lambda p: {"im": _patches(p)["im"]}, f"{_WINDOW} im col", {"kernel": 3}),
         Routine("col2im", _IMAGE, _patches, f"{_WINDOW} col im", {"kernel": 3}),

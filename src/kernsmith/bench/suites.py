@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from math import isqrt, prod
 from random import Random
 
-from ..core.dtypes import DType, bfloat16, complex64, complex128, float16, float32, float64
+from ..core.dtypes import DType, complex64, complex128, float16, float32, float64
 from ..core.integers import floor_power_of_two, prime_factors, smooth_from
 from ..core.limits import Limits
 from ..kernels.fft.config import LARGEST_PRIME
 from ..runtime import Device
-from . import routine_suites
+from . import products, routine_suites
 from .spec import Spec
 
 SMOOTH_LENGTHS = tuple(n for n in range(2, 4097) if prime_factors(n)[-1] <= LARGEST_PRIME)
@@ -62,21 +62,8 @@ def copies(device: Device) -> list[Spec]:
     ]
 
 
-def products(device: Device) -> list[Spec]:
-    n = _side(device.limits)
-    specs = [Spec("gemm", (n, n, n), float32, options={"transa": a, "transb": b}) for a in "NT" for b in "NT"]
-    shapes = [
-        (n - 1, n + 1, n - 3),
-        (n // 4,) * 3,
-        (n // 16,) * 3,
-        (64, 64, 64 * n),
-        (4 * n, 32, n),
-        (2 * n, 2 * n, 64),
-    ]
-    specs += [Spec("matmul", shape, float32) for shape in shapes]
-    specs += [Spec("matmul", (side,) * 3, float32, n * n // side**2) for side in (8, 64)]
-    types = _usable(device, float64, complex64, complex128, float16, bfloat16)
-    return specs + [Spec("matmul", (n, n, n), dtype) for dtype in types]
+def _products(specs: Callable[[int], list[Spec]]) -> Callable[[Device], list[Spec]]:
+    return lambda device: [each for each in specs(_side(device.limits)) if _usable(device, each.dtype)]
 
 
 def lengths(device: Device) -> list[Spec]:
@@ -181,7 +168,7 @@ def routines(device: Device) -> list[Spec]:
 SUITES: dict[str, Callable[[Device], list[Spec]]] = {
     "quick": quick,
     "copy": copies,
-    "gemm": products,
+    **{name: _products(specs) for name, specs in products.SUITES.items()},
     "blas": routines,
     "level1": _in_both_precisions(routine_suites.level1),
     "gemv": _in_both_precisions(routine_suites.general),

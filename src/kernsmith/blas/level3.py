@@ -71,7 +71,7 @@ def hemm(
 
 @operation
 def syrk(a: Any, c: Any = None, *, alpha: Any = 1, beta: Any = 0, uplo: str = "U", trans: str = "N") -> Call:
-    """One triangle of c = alpha * a @ a.T + beta * c (a.T @ a for trans="T"). A new c's other one is zeros."""
+    """One triangle of c = alpha * a @ a.T + beta * c (a.T @ a for trans="T"). A new c starts as zeros."""
     return _SYRK, (uplo, trans), given(a, c), (alpha, beta)
 
 
@@ -117,7 +117,7 @@ def trsm(
 def convgemm(
     im: Any,
     weights: Any,
-    out: Any = None,
+    result: Any = None,
     *,
     stride: Any = 1,
     padding: Any = 0,
@@ -128,7 +128,7 @@ def convgemm(
 
     The result is (batch, kernels, height, width). The mode "convolution" reverses each kernel.
     """
-    return _CONVGEMM, (Window.of(1, stride, padding, dilation), mode), given(im, weights, out), ()
+    return _CONVGEMM, (Window.of(1, stride, padding, dilation), mode), given(im, weights, result), ()
 
 
 def _op(name: str, matrix: Layout, option: str, trans: Any, letters: str = "NTC") -> Layout:
@@ -206,7 +206,11 @@ def _rank_update(name: str, *factors: str) -> Operation:
         *layouts, c, uplo, trans = arguments
         sides = [over(c.shape[:-2], each, 2) for each in rows(tuple(layouts), trans)]
         right = conjugated(sides[-1].move_last(-2), hermitian)
-        options = {"upper": _is_upper(uplo), "mirrored": len(sides) > 1, "hermitian": hermitian}
+        options: dict[str, Any] = {
+            "upper": _is_upper(uplo),
+            "mirrored": len(sides) > 1,
+            "hermitian": hermitian,
+        }
         return RankUpdate(**_weights(scalars, c), left=sides[0], right=right, **options, target=c)
 
     reals = SCALARS[len(factors) - 1 :] * hermitian
@@ -297,4 +301,4 @@ _HEMM = _scaling("hemm", result=_sided_result, pose=partial(_symmetric, "hermiti
 _SYRK, _HERK = _rank_update("syrk", "a"), _rank_update("herk", "a")
 _SYR2K, _HER2K = _rank_update("syr2k", "a", "b"), _rank_update("her2k", "a", "b")
 _TRMM, _TRSM = _triangular("trmm", TriangularProduct), _triangular("trsm", TriangularSolve)
-_CONVGEMM = Operation("convgemm", ("im", "weights", "out"), _convolved, _convolution)
+_CONVGEMM = Operation("convgemm", ("im", "weights", "result"), _convolved, _convolution)

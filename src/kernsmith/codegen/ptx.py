@@ -40,7 +40,7 @@ def asm(text: str, pure: bool = False, **operands: Any) -> list[Value]:
     Integers are 32 bits wide, and shared memory goes by its 32-bit address. An instruction that is not
     `pure` keeps its place among the accesses to memory.
     """
-    listing, made, outputs, inputs, places = current(), list[Value](), [], [], {}
+    listing, made, outputs, inputs, places = current(), list[Value](), list[str](), list[str](), {}
 
     def place(name: str, bindings: list[str]) -> None:
         first = len(outputs) + len(inputs) - len(bindings)

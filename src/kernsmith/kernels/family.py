@@ -167,6 +167,10 @@ class Problem(ABC, Generic[C]):
             {each.key.bucketed: each for part in parts for each in (*part.passes(limits), part)}.values()
         )
 
+    def spaces(self, limits: Limits) -> list[Mapping[str, Sequence[Setting]]]:
+        """Several, where the family has kernels with different parameters. The most promising is first."""
+        return [self.space(limits)]
+
     def suggestions(self, limits: Limits) -> list[Settings]:
         """What a search should try before it explores."""
         return []

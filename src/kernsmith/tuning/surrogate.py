@@ -52,7 +52,8 @@ class Features:
 
 
 def _encode(value: Any, known: Sequence[Any]) -> list[float]:
-    if all(isinstance(each, int | float) for each in known):
+    if all(isinstance(each, int | float | None) for each in known):  # None is a kernel without the parameter
+        known = [each for each in known if each is not None]
         number, smallest = (
             value if isinstance(value, int | float) else known[0],
             min((each for each in known if each > 0), default=1),

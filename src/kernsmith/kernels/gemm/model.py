@@ -41,16 +41,19 @@ class Costs(NamedTuple):
     cache: float
     """A thousand bytes from the cache."""
     fixed: float
+    flight: float
+    """The bytes on their way to a compute unit with which memory runs at 84% of its speed."""
 
 
 COSTS = {
-    "fma": Costs(5.66, 0.37, 10.3, 1.72, 250, 6.99, 64.3, 27.9, 250, 34.1, 2400),
-    "fma double": Costs(4.1, 7.52, 5.83, 110, 400, 2.0, 140, 28.5, 290, 33.4, 2400),
-    "mma half": Costs(0.169, 0.0153, 14.4, 51.7, 150, 0.534, 80.2, 26.3, 320, 20.8, 3500),
-    "mma split": Costs(0.698, 0.231, 40.2, 49.9, 210, 2.16, 1200, 88.8, 360, 26.3, 3400),
-    "mma double": Costs(4.9, 1.02, 22.9, 49.9, 180, 4.41, 800, 13.1, 270, 13.8, 2200),
-    "wgmma half": Costs(0.168, 0.156, 9.0, 10.0, 120, 1.24, 190, 22.1, 310, 7.13, 3800),
-    "wgmma split": Costs(0.267, 0.105, 1.52, 10.0, 110, 1.84, 400, 230, 1000, 5.23, 4900),
+    "fma": Costs(5.46, 1.04, 8.69, 0.5, 250, 6.58, 24.1, 27.5, 220, 31.3, 2400, 24000),
+    "fma double": Costs(2.78, 7.56, 5.5, 110, 400, 2.05, 69.1, 28.2, 260, 33.3, 2500, 21000),
+    "mma half": Costs(0.145, 0.00325, 3.42, 310, 260, 0.342, 56.9, 23.8, 290, 6.31, 3400, 19000),
+    "mma odd halves": Costs(0.136, 0.0129, 28.5, 20.7, 120, 0.272, 500, 25.0, 530, 29.1, 3100, 14000),
+    "mma split": Costs(0.693, 0.241, 39.4, 50.3, 210, 2.13, 1200, 110, 290, 26.4, 3500, 18000),
+    "mma double": Costs(4.87, 1.22, 20.1, 51.0, 180, 4.24, 850, 6.83, 210, 14.2, 2200, 19000),
+    "wgmma half": Costs(0.144, 0.159, 9.0, 10.0, 130, 1.23, 180, 16.4, 200, 7.1, 3800, 6700),
+    "wgmma split": Costs(0.273, 0.09, 0.138, 10.0, 91.3, 2.55, 400, 240, 1000, 6.36, 4900, 11000),
 }
 
 
@@ -126,6 +129,8 @@ def microseconds(product: Product, effort: Effort, limits: Limits, on_host: bool
     rounds = ceil_div(each, together)
     sums = product.target.size * product.precision.itemsize * split * (split > 1)
     memory = streaming(product.operand_bytes * effort.growth + (sums or product.target.nbytes), limits)
+    flight = min(groups / limits.compute_units, together) * min(steps or 1, effort.stages - 1) * effort.nbytes
+    memory *= _softly(1, costs.flight / flight)
     main = _softly(
         (busy + rounds * costs.start / together) / 1000, rounds * (waiting + costs.start) / 1000, memory
     )

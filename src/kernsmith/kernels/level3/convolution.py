@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from ...codegen import Buffer, Divisor, Index, Memory, Number, Size, Step, both, choose, select
+from ...codegen import Buffer, Divisor, Index, Memory, Number, Step, both, choose, select
 from ...codegen.values import Real
 from ...core.layout import Layout
 from ...core.limits import Limits
@@ -22,7 +22,7 @@ from ..views import Grid, View
 
 @dataclass(frozen=True)
 class Convolution(Composite[GemmConfig]):
-    """images (batch, channel, y, x) and weights (kernel, channel, i, j) give the target (batch, kernel, y, x)."""
+    """From images (batch, channel, y, x) and weights (kernel, channel, i, j) to (batch, kernel, y, x)."""
 
     window: Window
     images: Layout
@@ -56,7 +56,7 @@ class Convolution(Composite[GemmConfig]):
             yield Copy.of(target, self.target)
 
     def _engine(self, weights: Layout, target: Layout, limits: Limits) -> Portable:
-        (count, kernels, *size), depth = target.shape, prod(weights.shape[1:])
+        (count, _, *size), depth = target.shape, prod(weights.shape[1:])
         patches = Layout.contiguous(self.images.dtype, (count, depth, prod(size)))
         rows = weights.with_axes([(count, 0), (depth, _innermost(weights, 3)), weights.axes[0]])
         return Portable(
@@ -65,24 +65,7 @@ class Convolution(Composite[GemmConfig]):
         )
 
     def _patches(self) -> "Patches":
-        window, names = self.window, ("size", "places", "taps", "stride", "padding", "dilation")
-        numbers = (
-            self.images.shape[2:],
-            self.target.shape[2:],
-            window.kernel,
-            window.stride,
-            window.padding,
-            window.dilation,
-        )
-        axes = tuple(
-            Axis(
-                *(
-                    (Divisor.of if name == "stride" else Size)(f"{axis}_{name}", pair[i])
-                    for name, pair in zip(names, numbers, strict=True)
-                )
-            )  # type: ignore[arg-type]
-            for i, axis in enumerate("yx")
-        )
+        axes = Axis.both(self.window, self.images.shape[2:])
         taps = Grid.of("taps", [max(1, each) for each in self.weights.shape[1:]])
         return Patches(
             View.of("images", self.images, constant=True),

@@ -1,11 +1,11 @@
 """Products with a symmetric or triangular factor, or with a triangular result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ...codegen import Step
-from ...core.dtypes import HALVES, is_complex, promote, real_part
+from ...core.dtypes import HALVES, HostArray, is_complex, promote, real_part
 from ...core.layout import Layout
 from ...core.limits import Limits
 from ..composite import Composite
@@ -66,6 +66,12 @@ class InPlace(Structured[C]):
     def updates(self) -> bool:
         return True
 
+    def condition(self, stored: Callable[[Layout], HostArray]) -> None:
+        """So near the identity that the target keeps its size, however often it is timed."""
+        square, diagonal = stored(self.square.layout), range(self.square.size)
+        square /= 4 * self.square.size
+        square[..., diagonal, diagonal] = -1
+
     @property
     def flops(self) -> float:
         return self._flops(self.square.size)
@@ -84,14 +90,14 @@ class TriangularProduct(InPlace[Config]):
         yield step
         old = target.arranged(arena.take(target.dtype, target.shape), target.shape)
         yield Copy.of(target, old)
-        structure = {"triangular": "b", "sign": -1 if square.upper else 1}
+        structure: dict[str, Any] = {"triangular": "b", "sign": -1 if square.upper else 1}
         yield (gemm := Gemm.of(whole, old, target, weights=("alpha", "0"), alpha=self.alpha, **structure))
         yield mending(square, old, target, replace(gemm, alpha=self.alpha).scalars()[0], limits)
 
 
 @dataclass(frozen=True)
 class RankUpdate(Structured[Config]):
-    """One triangle of target = alpha * left @ right + beta * target. `mirrored` adds the product's transpose."""
+    """One triangle of target = alpha * left @ right + beta * target. `mirrored` adds its transpose."""
 
     beta: Layout | None
     left: Layout
@@ -121,7 +127,7 @@ class RankUpdate(Structured[Config]):
             (left, copies), (right, more) = _joined(lefts, -1, arena), _joined(rights, -2, arena)
             yield from copies + more
             pairs = [(left, right)]
-        shared = {
+        shared: dict[str, Any] = {
             "alpha": self.alpha,
             "beta": self.beta,
             "triangular": "target",

@@ -148,7 +148,8 @@ def mend_product(
                 total = k.variable(dtype, "total")
                 if unit:
                     k.assign([total], [cast(b.load([*batch, row, column])[0], dtype)])
-                for j in k.loop(*((row + int(unit), n) if upper else (0, row + int(not unit))), name="j"):
+                start, stop = (row + int(unit), n) if upper else (0, row + int(not unit))
+                for j in k.loop(start, stop, name="j"):
                     left, right = a.load([*batch, row, j])[0], b.load([*batch, j, column])[0]
                     k.assign([total], [fma(cast(left, at_precision(a.memory.dtype, dtype)), right, total)])
                 c.store([*batch, row, column], [scaled(alpha.at(batch), total)])

@@ -9,6 +9,7 @@ from ...core.dtypes import DType
 from ..family import Config
 from ..routine import Loaded
 from ..views import Grid, View
+from .window import Window
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,21 @@ class Axis(NamedTuple):
     stride: Divisor
     padding: Size
     dilation: Size
+
+    @staticmethod
+    def both(window: Window, image: tuple[int, ...]) -> tuple["Axis", ...]:
+        """For an image of this height and width."""
+        return tuple(
+            Axis(
+                Size(f"{name}_size", image[i]),
+                Size(f"{name}_places", window.places(image)[i]),
+                Size(f"{name}_taps", window.kernel[i]),
+                Divisor.of(f"{name}_stride", window.stride[i]),
+                Size(f"{name}_padding", window.padding[i]),
+                Size(f"{name}_dilation", window.dilation[i]),
+            )
+            for i, name in enumerate(("down", "across"))
+        )
 
     def pixel(self, place: Index, tap: Index) -> Index:
         return place * self.stride.extent + tap * self.dilation - self.padding

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...codegen import Divisor, Size, Step
+from ...codegen import Step
 from ...core.dtypes import HostArray
 from ...core.integers import ceil_div
 from ...core.layout import Layout, coalesce_batch
@@ -85,18 +85,8 @@ class Patches(Routine[PatchConfig]):
             yield replace(self, source=source, target=target)
 
     def lower(self, config: PatchConfig, limits: Limits, arena: Arena) -> Iterator[Step]:
-        (image, columns), window = self._image_and_columns, self.window
-        axes = (
-            Axis(
-                Size(f"{name}_size", image.shape[i]),
-                Size(f"{name}_places", columns.shape[i]),
-                Size(f"{name}_taps", window.kernel[i]),
-                Divisor.of(f"{name}_stride", window.stride[i]),
-                Size(f"{name}_padding", window.padding[i]),
-                Size(f"{name}_dilation", window.dilation[i]),
-            )
-            for name, i in (("down", -2), ("across", -1))
-        )
+        image, columns = self._image_and_columns
+        axes = Axis.both(self.window, image.shape[-2:])
         height, width = self.target.shape[-2:]
         runs = Grid.of("runs", (*image.shape[:-2], height, ceil_div(width, config.RUN)))
         views = (

@@ -99,6 +99,6 @@ class Smallest:
 
 
 def is_suspect(total: Real) -> Condition:
-    """Whether a sum of planes' products may be wrong: an Inf splits into NaNs, and small products underflow."""
+    """Whether a sum over planes may be wrong: an Inf splits into NaNs, and small products underflow."""
     order = smallness(total)
     return Condition(f"({is_too_small(order)}) | ({order} + 1u >= 0xff000000u)")

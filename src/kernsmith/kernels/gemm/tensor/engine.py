@@ -122,7 +122,7 @@ class TensorEngine(Engine[T]):
 
     def finish(self, work: Work, retry: GemmConfig | None) -> Finish:
         (m, n, _, _), portable = self.product.sizes, Portable(self.product, self.limits)
-        again = retry and Retry(portable.factor("a", retry), portable.factor("b", retry), retry)
+        again = Retry(portable.factor("a", retry), portable.factor("b", retry), retry) if retry else None
         down, along = map(abs, self.product.target.strides[-2:])
         turned = not work.closing and work.output.view.width == 1 and down < along
         return Finish(work.output, Size("rows", n), Size("columns", m), turned, again)
@@ -139,7 +139,7 @@ class TensorEngine(Engine[T]):
         )
 
     def _rated(self, given: Settings) -> list[T]:
-        """The listed tiles that are legal with the given settings, each with its best split, the fastest first."""
+        """The tiles that are legal with the given settings, each with its best split, the fastest first."""
         rated, refusal = [], None
         for shape in dict.fromkeys(each.updated(given) if given else each for each in self.tiles(given)):
             try:
@@ -158,7 +158,7 @@ class TensorEngine(Engine[T]):
             rated.append((time, replace(config, SPLIT=split)))
         if refusal and not rated:
             raise refusal
-        return [config for _, config in sorted(rated, key=lambda pair: pair[0])]
+        return list(dict.fromkeys(config for _, config in sorted(rated, key=lambda pair: pair[0])))
 
     def _splits(self, effort: model.Effort) -> set[int]:
         """Those that fill the device, with partial sums no larger than half the operands."""

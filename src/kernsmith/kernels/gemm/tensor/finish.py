@@ -1,5 +1,6 @@
 """From the sums in a warp's registers to C, for both tensor engines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 from typing import TypeAlias
@@ -110,7 +111,8 @@ class Finish:
         patch = warp.shared(dtype, OCTET * pitch, "patch")
         own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
         c, top, left = self.c.of(place.batch), k.let(corner[0], "top"), k.let(corner[1], "left")
-        for y, row in enumerate(_as_complex(sums) if is_complex(dtype) else sums):
+        rows: Sequence[Sequence[Sequence[Number]]] = _as_complex(sums) if is_complex(dtype) else sums
+        for y, row in enumerate(rows):
             for x in range(0, len(row) * OCTET, most):
                 pairs = row[x // OCTET : (x + most) // OCTET]
                 for i, pair in enumerate(pairs):

@@ -244,7 +244,7 @@ class TurnedHopper(Hopper):
 
 
 def _as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:
-    """With one axis in place of all before the last two, and how far along it a step on each of those goes."""
+    """With one axis for all before the last two, and how far along it a step on each of those goes."""
     aligned = ALIGNMENT // rows.dtype.itemsize
     *outer, (count, pitch), (run, _) = [(count, stride * (count > 1)) for count, stride in rows.axes]
     unit = gcd(*(stride for _, stride in outer)) or aligned

@@ -94,12 +94,12 @@ class Stages:
         return put
 
     def read(self, stage: Index, line: Index, octets: int, ks: range, as_rows: bool) -> list[list[Real]]:
-        """This thread's share of so many octets from `line` on, over `ks`: pairs of halves, or real numbers."""
+        """This thread's share of so many octets from `line` on: pairs of halves, or real numbers."""
         lane, tile = self._k.thread % WARP, self._shared.at(stage * self._size)
         if self._dtype in HALVES or (self._deep and self._dtype == float32):
             return self._read_matrices(tile, lane, line, octets, ks, as_rows)
         first = tile.at(self._offset(line + lane // 4, lane % 4))
-        found = []
+        found: list[list[Real]] = []
         for octet in range(octets):
             numbers: list[Number] = [first[self._offset(octet * OCTET, depth)] for depth in ks[::4]]
             found += map(list, zip(*map(parts, numbers), strict=True))

@@ -51,23 +51,16 @@ class Warps(TensorEngine[WarpConfig]):
             if given or (across <= max(32, 2 * m * parts) and down <= max(32, 2 * n * parts)):
                 # A small local memory holds only shallower steps.
                 for depth in dict.fromkeys((tile[2], tile[2] >> (self.limits.shared_bytes < 1 << 16))):
-                    yield WarpConfig(
-                        self.number,
-                        *tile[:2],
-                        depth,
-                        PLANES=self.planes[0],
-                        MWARPS=warps_m,
-                        NWARPS=warps_n,
-                        DOUBLE=int(is_double),
-                    )
+                    shape = WarpConfig(self.number, *tile[:2], depth, 2, self.planes[0])
+                    shape = replace(shape, MWARPS=warps_m, NWARPS=warps_n, DOUBLE=int(is_double))
+                    yield from (shape, replace(shape, STAGES=4))
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
         shape.require_within(_WARPS, "MWARPS", "NWARPS")
         a, b = self.product.a, self.product.b
         room = min(self.limits.shared_bytes, self._unit_bytes // self.residents(shape) - 1024)
-        waits = any(self.copy_bytes(each) < 4 for each in (a, b))
-        most = 2 if waits else min(4, 1 + ceil_div(self.product.sizes.k, shape.KWG))
-        stages = max(2, min(most, room // self._stage_bytes(shape)))
+        most = 2 if self._waits else min(4, 1 + ceil_div(self.product.sizes.k, shape.KWG))
+        stages = max(2, min(most, max(shape.STAGES, room // self._stage_bytes(shape))))
         return replace(shape, STAGES=stages, PACKA=int(self._must_pack(a)), PACKB=int(self._must_pack(b)))
 
     def constrain(self, config: WarpConfig) -> None:
@@ -99,9 +92,9 @@ class Warps(TensorEngine[WarpConfig]):
     def effort(self, config: WarpConfig) -> model.Effort:
         product, (m, n, k) = self.product, (tile := (config.MWG, config.NWG, config.KWG))
         size, real = self.dtype.itemsize, real_part(self.dtype)
-        factors = {"a": product.a, "b": product.b}
+        factors, halves = {"a": product.a, "b": product.b}, "odd halves" if self._waits else "half"
         return model.Effort(
-            "mma double" if real == float64 else "mma split" if config.PLANES > 1 else "mma half",
+            "mma " + ("double" if real == float64 else "split" if config.PLANES > 1 else halves),
             tile,
             config.SPLIT,
             config.MWARPS * config.NWARPS,
@@ -120,6 +113,11 @@ class Warps(TensorEngine[WarpConfig]):
             self.count_stores(m * n, config.SPLIT, max(1, ALIGNMENT // product.precision.itemsize)),
             tuple(2 * each.distinct().nbytes for name, each in factors.items() if config.packs(name)),
         )
+
+    @property
+    def _waits(self) -> bool:
+        """Whether some loads pass through registers."""
+        return any(self.copy_bytes(each) < 4 for each in (self.product.a, self.product.b))
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""

@@ -1,4 +1,4 @@
-"""The kernel for batches of tiny matrices. A group multiplies several whole ones, whose sizes are baked in."""
+"""The kernel for batches of tiny matrices. A group multiplies several, whose sizes are baked in."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -199,7 +199,7 @@ class _Block:
     def _reader(
         self, stack: Stack, matrix: _Matrix, lines: list[Index], width: int
     ) -> Callable[[Index, int], list[list[Number]]]:
-        """It gives the lines' elements at each of some k. A line past the edge only feeds sums that are dropped."""
+        """It gives the lines' elements at some k. A line past the edge only feeds sums that are dropped."""
         last = (stack.rows if stack.deep else stack.run) - width
         lines = [self._k.let(least(line, last), "line") for line in lines]
 

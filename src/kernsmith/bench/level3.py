@@ -1,0 +1,80 @@
+"""Judges for the matrix-matrix routines. Each works out some rows and columns of the result on the host."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..core.dtypes import HostArray
+from ..kernels.family import Judge
+from ..kernels.gemm import judge_product
+
+_SAMPLES = 48
+
+
+def _some(count: int) -> HostArray:
+    return np.unique(np.linspace(0, count - 1, _SAMPLES).astype(int))
+
+
+def _op(matrix: HostArray, letter: str) -> HostArray:
+    return matrix if letter == "N" else matrix.mT.conj() if letter == "C" else matrix.mT
+
+
+def _part(matrix: HostArray, rows: HostArray, columns: HostArray) -> HostArray:
+    return matrix[..., rows[:, None], columns]
+
+
+def _rows_of_square(name: str, p: Any, a: HostArray, rows: HostArray) -> HostArray:
+    """Of the whole matrix, as it acts from the left on b or, for side="R", on b's transpose."""
+    letter, upper = getattr(p, "transa", "N"), p.uplo == "U"
+    if (letter != "N") != (p.side == "R"):
+        a, upper = a.mT, not upper
+    direct, mirror = a[..., rows, :], a.mT[..., rows, :]
+    distance = (np.arange(a.shape[-1]) - rows[:, None]) * (1 if upper else -1)
+    other = {"symm": mirror, "hemm": mirror.conj()}.get(name, 0)
+    diagonal = direct.real if name == "hemm" else 1 if getattr(p, "diag", "N") == "U" else direct
+    whole = np.where(distance > 0, direct, np.where(distance < 0, other, diagonal))
+    return whole.conj() if letter == "C" else whole
+
+
+def sided(name: str, p: Any, a: HostArray, b: HostArray, c: HostArray | None = None) -> Judge:
+    """For symm, hemm, trmm and trsm. A solution is judged by its residual."""
+    turn = "T" if p.side == "R" else "N"
+    b = _op(b, turn)
+    rows, columns = map(_some, b.shape[-2:])
+    left, right = _rows_of_square(name, p, a, rows), b[..., columns]
+    if name == "trsm":
+        wanted = p.alpha * right[..., rows, :]
+        return lambda x: judge_product(left, _op(x, turn)[..., columns], b.dtype)(wanted)
+    old = None if c is None else _part(_op(c, turn), rows, columns)
+    judge = judge_product(left, right, b.dtype, p.alpha, getattr(p, "beta", 0), old)
+    return lambda result: judge(_part(_op(result, turn), rows, columns))
+
+
+def rank_update(name: str, p: Any, *arrays: HostArray) -> Judge:
+    *factors, c = arrays
+    some, flip = _some(c.shape[-1]), "C" if name[0] == "h" else "T"
+    if name == "gemmt":
+        left, right = p.alpha * _op(factors[0], p.transa)[..., some, :], _op(factors[1], p.transb)[..., some]
+    else:
+        rows = [each[..., some, :] if p.trans == "N" else _op(each[..., some], flip) for each in factors]
+        alphas = p.alpha, np.conj(p.alpha) if flip == "C" else p.alpha
+        left = np.concatenate([alpha * each for alpha, each in zip(alphas, rows, strict=False)], -1)
+        right = _op(np.concatenate(rows[::-1], -1), flip)
+    distance, old = some - some[:, None], _part(c, some, some)
+    old = np.where((distance == 0) & (flip == "C"), old.real, old)
+    judge = judge_product(
+        left, right, c.dtype, 1, p.beta, old, kept=distance >= 0 if p.uplo == "U" else distance <= 0
+    )
+    return lambda result: judge(_part(result, some, some))
+
+
+def convolution(p: Any, im: HostArray, weights: HostArray, result: HostArray) -> Judge:
+    """On the last image."""
+    stride, padding, dilation = (np.resize(each, 2) for each in (p.stride, p.padding, p.dilation))
+    padded = np.pad(im[-1], [(0, 0), *((each, each) for each in padding)])
+    windows = sliding_window_view(padded, tuple(dilation * (p.kernel - 1) + 1), (1, 2))
+    patches = windows[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]].transpose(0, 3, 4, 1, 2)
+    rows = (weights[..., ::-1, ::-1] if p.mode == "convolution" else weights).reshape(len(weights), -1)
+    judge = judge_product(rows, patches.reshape(rows.shape[1], -1), result.dtype)
+    return lambda found: judge(found[-1].reshape(len(weights), -1))
