@@ -153,7 +153,7 @@ def test_every_device_of_clblasts_real_table_gets_a_legal_config(tmp_path):
             target = target._replace(limits=replace(target.limits, max_threads=1024, shared_bytes=1 << 16))
             config = look_up(problem, target).config
             problem.constrain(config, target.limits)
-            runnable += row["parameters"]["GEMMK"] == 0
+            runnable += row["parameters"]["GEMMK"] == problem.configure(target.limits).ENGINE == 0
             served += row["parameters"].items() <= (config.settings | {"GEMMK": 0, "KREG": 1}).items()
     # Rows that differ only in spelling are one device's, and the last of them serves.
     assert served >= runnable - 3 > 100

@@ -1,5 +1,6 @@
 import os
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ pytestmark = pytest.mark.usefixtures("database")
 HOPPER = gpu("NVIDIA H200", "NVIDIA", "sm_90", "cuda")._replace(
     limits=Limits("cuda", "sm_90", 132, 1024, 227 << 10)
 )
+FMA_HOPPER = HOPPER._replace(limits=replace(HOPPER.limits, architecture="generic"))
+"""Without its tensor cores, so that results for the portable engine serve it."""
 LARGE = "matmul 4096x4096x4096"
 
 
@@ -52,10 +55,26 @@ def test_a_result_serves_only_its_type_layout_and_kind_of_device():
 
 
 def test_the_users_results_come_before_shipped_ones():
-    assert (ask(HOPPER, LARGE).level, ask(HOPPER, LARGE).entry.kind) == ("architecture", "shipped")
+    assert (ask(FMA_HOPPER, LARGE).level, ask(FMA_HOPPER, LARGE).entry.kind) == ("architecture", "shipped")
     keep(measured(gpu("H100", "NVIDIA", "sm_90", "cuda"), (XGEMM, 1.0), problem=LARGE))
-    answer = ask(HOPPER, LARGE)
+    answer = ask(FMA_HOPPER, LARGE)
     assert (answer.level, answer.entry.kind, answer.config.MWG) == ("architecture", "tuned", 64)
+
+
+def test_a_search_of_the_portable_engine_alone_does_not_displace_tensor_cores():
+    keep(measured(HOPPER, (XGEMM, 1.0), problem=LARGE))
+    answer = ask(HOPPER, LARGE)
+    assert answer.config.ENGINE > 0
+    assert "did not include the engine" in answer.passed_over[0][1]
+    keep(measured(HOPPER, (XGEMM | {"ENGINE": 0}, 0.5), problem=LARGE, driver="newer"))
+    assert ask(HOPPER._replace(driver="newer"), LARGE).config.ENGINE == 0
+
+
+def test_a_winner_at_a_lower_precision_never_serves_a_higher_one():
+    rounding = posed(f"{LARGE} precision=tf32").configure(HOPPER.limits)
+    keep(measured(HOPPER, (rounding.settings, 1.0), problem=f"{LARGE} precision=tf32"))
+    assert (ask(HOPPER, f"{LARGE} precision=tf32").level, rounding.PLANES) == ("device", 1)
+    assert [ask(HOPPER, LARGE + each).config.PLANES for each in (" precision=high", "")] == [2, 3]
 
 
 def test_the_nearest_shape_answers_unless_it_is_far_off():
@@ -206,7 +225,7 @@ def test_imports_never_displace_our_own_measurements(tmp_path):
     db("import", write(tmp_path / "a.json", tuner_json((copying(4), 0.0001))))
     assert mark_of(ask(gpu())) == ("device", 3)
     db("import", write(tmp_path / "a.json", tuner_json((XGEMM, 0.1), family="xgemm_1", target=HOPPER)))
-    assert ask(HOPPER, "matmul 1024x1024x1024").entry.kind == "shipped"
+    assert ask(FMA_HOPPER, "matmul 1024x1024x1024").entry.kind == "shipped"
 
 
 def test_imports_never_displace_a_faster_algorithm(tmp_path):

@@ -30,11 +30,13 @@ def test_any_options_and_layouts(any_limits, name, data):
 @given(data=st.data())
 def test_triangles_on_tensor_cores(device, name, engine, data):
     def forced(gemm, limits):
-        return gemm.configure(limits, {"ENGINE": engine, "MWG": 32, "NWG": 64, "SPLIT": split})
+        return problem.Offer(
+            0, None, gemm.configure(limits, {"ENGINE": engine, "MWG": 32, "NWG": 64, "SPLIT": split})
+        )
 
     split = one_of(data.draw, 1, 1, 2)
     with pytest.MonkeyPatch.context() as patch, ks.device(with_tensor_cores(device, engine)) as chosen:
-        patch.setattr(problem, "_default", forced)
+        patch.setattr(problem, "_fastest", forced)
         patch.setattr(problem, "_MOST_SCRATCH", one_of(data.draw, 1 << 30, 1))
         CHECKS[name](data.draw, chosen, (40, 150, 300), ["float16", "float32", "complex64"])
 

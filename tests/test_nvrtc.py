@@ -4,10 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import FLOATS
 from test_fft_fusion import COMPLEX, REAL
 
 import kernsmith as ks
+from kernsmith.bench import Spec
 from kernsmith.codegen import Step
 from kernsmith.core.layout import Layout
 from kernsmith.core.limits import Limits
@@ -52,6 +55,15 @@ PROBLEMS = {
     "large product": product("float32", 4096, 4096, 4096),
     "packed product": product("float32", 2047, 2049, 2045),
     "split product": product("float32", 64, 64, 1 << 18),
+    "large half product": product("float16", 4096, 4096, 4096),
+    "skinny product": product("float32", 32, 16384, 4096),
+    "scaled product": call(ks.matmul, ("float32", 4096, 4096), ("float32", 4096, 4096), precision="high"),
+    "tf32 product": call(ks.matmul, ("complex64", 999, 999), ("complex64", 999, 999), precision="tf32"),
+    "tiny products": call(ks.matmul, ("float32", 9999, 13, 13), ("float32", 9999, 13, 13)),
+    "symm": call(ks.blas.symm, ("float32", 99, 99), ("float32", 99, 99)),
+    "herk": call(ks.blas.herk, ("complex128", 999, 999)),
+    "convgemm": call(ks.blas.convgemm, ("float16", 8, 16, 32, 32), ("float16", 32, 16, 3, 3)),
+    **{name: Spec.read(f"{name} 300x300").posed()[0] for name in ("trmm", "trsm")},
     "short transform": call(ks.fft.fft, ("float16", 999, 6)),
     "transform": call(ks.fft.fft, ("complex64", 999, 4096)),
     "odd transform": call(ks.fft.fft, ("complex128", 999, 1001)),
@@ -80,6 +92,20 @@ def test_the_default_compiles_and_hardly_spills(name, target):
         assert cubin.startswith(b"\x7fELF")
         assert f"for '{target}'" in log
         assert int(re.search(r"(\d+) bytes spill stores", log)[1]) <= 64
+
+
+@pytest.mark.parametrize("target", GPUS)
+@given(st.sampled_from(FLOATS), st.lists(st.floats(0, 14), min_size=3, max_size=3))
+def test_a_product_takes_at_most_twice_its_operands_in_scratch(target, dtype, octaves):
+    gemm, arena = product(dtype, *(round(2**each) for each in octaves)), Arena()
+    assert list(steps_of(gemm, GPUS[target], arena))
+    assert arena.nbytes <= 2 * (gemm.a.nbytes + gemm.b.nbytes)
+
+
+def test_a_huge_product_takes_at_most_2_gib_of_scratch():
+    steps = list(steps_of(product("float32", 40001, 40001, 40001), GPUS["sm_90a"], arena := Arena()))
+    assert steps[-1].name == "gemm_hopper"
+    assert arena.nbytes <= 2 << 30
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -2,13 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from math import gcd
 from typing import Any, ClassVar, Generic
 
 from ...codegen import Step
 from ...core.limits import Limits
 from ..family import Arena, C, Problem, Setting, Settings
-from ..views import vector_width
 from .product import Product
 
 SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512)
@@ -17,6 +15,8 @@ BANDS = (1, 2, 4, 8, 16)
 
 class Engine(ABC, Generic[C]):
     number: ClassVar[int]
+    soonest: ClassVar[float] = 0
+    """Microseconds. Where another engine is done by then, this one is not asked."""
 
     def __init__(self, product: Product, limits: Limits) -> None:
         self.product, self.limits = product, limits
@@ -44,13 +44,6 @@ class Engine(ABC, Generic[C]):
 
     def suggestions(self) -> list[Settings]:
         return []
-
-    def count_stores(self, elements: int, split: int, most: int) -> float:
-        """For so many elements of the target, in vectors of up to `most`. Scattered ones count double."""
-        target, (m, *_) = self.product.target, self.product.sizes
-        width = gcd(m, most if split > 1 else vector_width(target, most, self.limits))
-        scattered = split == 1 and target.strides[-1] != 1
-        return elements / (1 if self.product.triangular == "target" else width) * (1 + scattered)
 
     def splits(self) -> list[int]:
         return [split for split in SPLITS if 32 * (split - 1) <= self.product.sizes.k]

@@ -3,17 +3,21 @@
 The costs were fitted to timings on an H100. Other GPUs get the same, but for the speed of their tensor cores.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...core.dtypes import HALVES, DType, float32, float64, real_part
-from ...core.integers import ceil_div
 from ...core.limits import Limits
+from ..views import vector_width
 from .product import Product
 
 _BANDWIDTH = 22_500
 """Bytes a microsecond that memory brings, for each compute unit."""
-_CACHED = 1 << 25
-"""Bytes that stay in the cache from one kernel to the next."""
+_CACHED = (20e6, 45e6)
+"""Bytes up to which all stays in the cache from one kernel to the next, and from which nothing does."""
 _LAUNCH, _PASS = 4.5, 2.2
 """Microseconds that a launch takes the host, and the least that it takes the device."""
 
@@ -43,42 +47,52 @@ class Costs(NamedTuple):
     fixed: float
     flight: float
     """The bytes on their way to a compute unit with which memory runs at 84% of its speed."""
+    lead: float
+    """A thousand loads of a warp that come before any product."""
 
 
 COSTS = {
-    "fma": Costs(5.46, 1.04, 8.69, 0.5, 250, 6.58, 24.1, 27.5, 220, 31.3, 2400, 24000),
-    "fma double": Costs(2.78, 7.56, 5.5, 110, 400, 2.05, 69.1, 28.2, 260, 33.3, 2500, 21000),
-    "mma half": Costs(0.145, 0.00325, 3.42, 310, 260, 0.342, 56.9, 23.8, 290, 6.31, 3400, 19000),
-    "mma odd halves": Costs(0.136, 0.0129, 28.5, 20.7, 120, 0.272, 500, 25.0, 530, 29.1, 3100, 14000),
-    "mma split": Costs(0.693, 0.241, 39.4, 50.3, 210, 2.13, 1200, 110, 290, 26.4, 3500, 18000),
-    "mma double": Costs(4.87, 1.22, 20.1, 51.0, 180, 4.24, 850, 6.83, 210, 14.2, 2200, 19000),
-    "wgmma half": Costs(0.144, 0.159, 9.0, 10.0, 130, 1.23, 180, 16.4, 200, 7.1, 3800, 6700),
-    "wgmma split": Costs(0.273, 0.09, 0.138, 10.0, 91.3, 2.55, 400, 240, 1000, 6.36, 4900, 11000),
+    "fma": Costs(5.31, 1.28, 8.35, 0.315, 250, 6.35, 18.6, 27.7, 220, 33.8, 2400, 20000, 240),
+    "fma double": Costs(2.48, 7.59, 5.1, 110, 390, 2.08, 36.7, 28.0, 240, 35.4, 2500, 21000, 160),
+    "mma half": Costs(0.581, 0.00349, 0.632, 350, 230, 0.104, 110, 22.8, 250, 5.91, 3500, 16000, 650),
+    "mma odd halves": Costs(0.134, 0.0202, 28.1, 21.6, 110, 0.271, 420, 25.0, 530, 26.7, 3300, 10000, 9.76),
+    "mma split": Costs(0.677, 0.267, 40.3, 45.5, 220, 1.94, 880, 49.9, 380, 25.2, 3700, 20000, 40.0),
+    "mma double": Costs(4.84, 1.25, 22.5, 42.5, 170, 3.92, 620, 3.97, 210, 14.4, 2400, 16000, 400),
+    "wgmma half": Costs(0.257, 0.122, 11.1, 10.0, 120, 1.33, 180, 13.5, 150, 4.68, 4000, 5400, 200),
+    "wgmma split": Costs(0.278, 0.0619, 0.0583, 10.0, 79.2, 3.69, 240, 240, 920, 11.2, 5300, 8100, 200),
 }
 
 
 class Effort(NamedTuple):
-    """What a config asks of the device."""
+    """What a config asks of the device, whatever the sizes. Each field may be a column, for many configs."""
 
-    kind: str
-    tile: tuple[int, int, int]
-    split: int
-    warps: int
-    residents: int
-    stages: int
-    products: float
-    operands: float
-    copies: float
-    nbytes: float
-    """At each step of a group: multiply-adds, elements read from shared memory, loads, and their bytes."""
-    stores: float
-    """Of a tile."""
-    passes: tuple[float, ...] = ()
-    """The bytes that each kernel before it moves."""
-    growth: float = 1
-    """Of the operands, in those kernels."""
-    cluster: int = 1
+    costs: Costs
+    m: Any
+    n: Any
+    k: Any
+    warps: Any
+    residents: Any
+    stages: Any
+    products: Any
+    operands: Any
+    copies: Any
+    """At each step of a group: multiply-adds, elements read from shared memory, and loads."""
+    line_bytes: tuple[Any, Any]
+    """What it then loads for each line of A's tile, and of B's."""
+    width: Any
+    """Of its widest store."""
+    packing: tuple[Any, Any]
+    growth: tuple[Any, Any] = (1, 1)
+    """In multiples of A's size and of B's: what a kernel before it moves, if any, and what that leaves."""
+    cluster: Any = 1
     """Groups that share the tile."""
+
+
+def stacked(rows: Sequence[Any]) -> Any:
+    """Many Efforts as one."""
+    if not isinstance(rows[0], tuple):
+        return np.array(rows, float)[:, None]
+    return getattr(rows[0], "_make", tuple)(map(stacked, zip(*rows, strict=True)))
 
 
 def tensor_speedup(dtype: DType, limits: Limits) -> float:
@@ -96,50 +110,59 @@ def peak_speedup(dtype: DType, accuracy: str, limits: Limits) -> float:
     return max(1, tensor_speedup(HALVES[0], limits) / (3 if accuracy == "high" else 6))
 
 
-def count_tiles(product: Product, tile_m: int, tile_n: int) -> int:
+def count_tiles(product: Product, effort: Effort) -> Any:
     m, n, _, batch = product.sizes
-    down, across = ceil_div(m, tile_m), ceil_div(n, tile_n)
+    down, across = np.ceil(m / effort.m), np.ceil(n / effort.n)
     tiles = down * across
-    return batch * max(
-        1, min(tiles, (tiles + down + across) // 2) if product.triangular == "target" else tiles
-    )
+    if product.triangular == "target":
+        tiles = np.minimum(tiles, (tiles + down + across) // 2)
+    return batch * tiles * effort.cluster
 
 
-def streaming(nbytes: float, limits: Limits) -> float:
+def streaming(nbytes: Any, limits: Limits) -> Any:
     """Microseconds to move so many bytes through memory or, if they are few, the cache."""
-    return nbytes / (_BANDWIDTH * limits.compute_units) * (0.6 if nbytes < _CACHED else 1)
+    return nbytes / (_BANDWIDTH * limits.compute_units) * np.interp(nbytes, _CACHED, (0.6, 1))
 
 
-def microseconds(product: Product, effort: Effort, limits: Limits, on_host: bool = True) -> float:
-    costs, (tile_m, tile_n, depth) = COSTS[effort.kind], effort.tile
-    steps = ceil_div(ceil_div(product.sizes.k, effort.split), depth)
-    split, steps = (
-        ceil_div(product.sizes.k, steps * depth or 1) or 1,
-        steps // (1 + (product.triangular in ("a", "b"))),
-    )
-    groups = count_tiles(product, tile_m, tile_n) * split * effort.cluster
-    each = ceil_div(groups, limits.compute_units)
-    together = min(each, effort.residents)
+def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, on_host: bool = True) -> Any:
+    (m, n, k, _), costs, target = product.sizes, effort.costs, product.target
+    steps = np.ceil(max(k, 1) / split / effort.k)
+    split = np.ceil(max(k, 1) / (steps * effort.k))
+    steps, is_split = steps / (1 + (product.triangular in ("a", "b"))), split > 1
+    groups = count_tiles(product, effort) * split / limits.compute_units
+    each = np.ceil(groups)
+    together = np.minimum(each, effort.residents)
+    rounds, stalls = np.ceil(each / together), 1 + costs.alone / (together * effort.warps)
 
+    nbytes = np.minimum(m, effort.m) * effort.line_bytes[0] + np.minimum(n, effort.n) * effort.line_bytes[1]
     issuing = effort.products * costs.issue + effort.operands * costs.operand + effort.copies * costs.copy
-    stalls = 1 + costs.alone / (together * effort.warps)
-    stepping = _softly(effort.products * costs.product, issuing * stalls, effort.nbytes * costs.cache) / 1000
-    busy = each * (steps * stepping + effort.stores * costs.store * stalls / 1000)
-    waiting = steps * (costs.step + costs.latency / (effort.stages - 1))
-    rounds = ceil_div(each, together)
-    sums = product.target.size * product.precision.itemsize * split * (split > 1)
-    memory = streaming(product.operand_bytes * effort.growth + (sums or product.target.nbytes), limits)
-    flight = min(groups / limits.compute_units, together) * min(steps or 1, effort.stages - 1) * effort.nbytes
-    memory *= _softly(1, costs.flight / flight)
-    main = _softly(
-        (busy + rounds * costs.start / together) / 1000, rounds * (waiting + costs.start) / 1000, memory
+    stepping = _softly(effort.products * costs.product, issuing * stalls, nbytes * costs.cache)
+    vector = gcd(m, 16, 16 if product.triangular != "target" else 1)
+    direct = gcd(vector, vector_width(target, 16, limits)) / (1 + (target.strides[-1] != 1))
+    stores = (
+        effort.m * effort.n / effort.cluster / np.minimum(effort.width, np.where(is_split, vector, direct))
     )
+    start = costs.start + costs.lead * effort.copies * (effort.stages - 1) / effort.warps / 1000
+    busy = each * (steps * stepping + stores * costs.store * stalls) / 1000 + rounds * start / together
+    waiting = rounds * (start + steps * (costs.step + costs.latency / (effort.stages - 1)))
 
-    passes = [*effort.passes, *[1.5 * (sums + product.target.nbytes)] * (split > 1)]
-    device = costs.fixed / 1000 + main + sum(_PASS + 1.1 * streaming(nbytes, limits) for nbytes in passes)
-    return _softly(device, _LAUNCH * (1 + len(passes) + 0.7 * bool(passes)) * on_host)
+    sizes = [factor.distinct().nbytes for factor in (product.a, product.b)]
+    written = np.where(is_split, target.size * product.precision.itemsize * split, target.nbytes)
+    flight = np.minimum(groups, together) * np.minimum(steps, effort.stages - 1) * nbytes
+    moved = sizes[0] * effort.growth[0] + sizes[1] * effort.growth[1] + written
+    memory = streaming(moved, limits) * _softly(1, costs.flight / flight)
+
+    passes = (
+        sizes[0] * effort.packing[0],
+        sizes[1] * effort.packing[1],
+        is_split * 1.5 * (written + target.nbytes),
+    )
+    count = sum(1 * (each > 0) for each in passes)
+    device = costs.fixed / 1000 + _softly(busy / 1000, waiting / 1000, memory)
+    device += count * _PASS + 1.1 * sum(streaming(each, limits) for each in passes)
+    return _softly(device, _LAUNCH * (1 + count + 0.7 * (count > 0)) * on_host)
 
 
-def _softly(*times: float) -> float:
+def _softly(*times: Any) -> Any:
     """The longest, and a little more where others come close."""
-    return float(sum(time**4 for time in times) ** 0.25)
+    return sum((time * time) ** 2 for time in times) ** 0.25

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import prod
-from typing import Any
+from math import inf, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class Gemm(Product, Problem[Config]):
     def propose(self, limits: Limits, given: Settings) -> Config:
         """Settings that name no ENGINE are the portable one's, as CLBlast's are."""
         if not given:
-            return _default(self, limits)
+            return _fastest(self, limits).config
         config: Config = self._engine(given, limits).propose(given)
         return config
 
@@ -114,7 +114,7 @@ class Gemm(Product, Problem[Config]):
             return max(_scratch_bytes(kind(each, limits), config) for each in gemms)
 
         kind, panels = _ENGINES[config.settings["ENGINE"]], [self]
-        if scratch(panels) > _MOST_SCRATCH:
+        if 8 * self.traffic > _MOST_SCRATCH and scratch(panels) > _MOST_SCRATCH:
             panels = min([panels, *self._halvings()], key=scratch)
         if panels == [self]:
             yield from kind(self, limits).lower(config, arena)
@@ -156,7 +156,7 @@ class Gemm(Product, Problem[Config]):
     def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> Config:
         if tuned.layout:  # an imported result has none, and is meant for all shapes
             self.require_near(tuned)
-        if "ENGINE" not in settings and _default(self, limits).settings["ENGINE"] != Portable.number:
+        if "ENGINE" not in settings and _fastest(self, limits).engine.number != Portable.number:
             raise ConfigError("its search did not include the engine that suits this product")
         if tuned.bucketed.shape != self.key.bucketed.shape:
             settings = {name: value for name, value in settings.items() if name not in _FOR_ONE_SHAPE}
@@ -164,13 +164,13 @@ class Gemm(Product, Problem[Config]):
         if tuned.shape == self.sizes:
             return config
         engine = self._engine(settings, limits)
-        if isinstance(engine, Portable) and _default(self, limits).settings["ENGINE"] == Portable.number:
+        if isinstance(engine, Portable) and _fastest(self, limits).engine.number == Portable.number:
             here, there = (
                 defaults.regret(sizes, config, self.precision, limits)  # type: ignore[arg-type]
                 for sizes in (self.sizes, Sizes(*tuned.shape))
             )
         else:
-            here, there = engine.duration(config), _ranked(self, limits)[0][0]
+            here, there = engine.duration(config), _fastest(self, limits).time
         if here > there * (1.08 if tuned.layout else 1.35):
             raise ConfigError("its tile does not suit this shape")
         return config
@@ -198,29 +198,40 @@ class Gemm(Product, Problem[Config]):
                 yield [half for half in halves if half.writes]
 
 
+class Offer(NamedTuple):
+    time: float
+    engine: Engine[Any]
+    config: Config
+
+
 def _scratch_bytes(engine: Engine[Any], config: Config) -> int:
     list(engine.lower(config, arena := Arena()))
     return arena.nbytes
 
 
-@lru_cache(maxsize=256)
-def _ranked(gemm: Gemm, limits: Limits) -> list[tuple[float, Engine[Any], Config]]:
-    """Each engine that can compute a product, with its default and the modelled time, the fastest first."""
-    found = []
-    for engine in (each(gemm, limits) for each in _ENGINES.values()):
-        if not engine.unmet:
-            with suppress(ConfigError):  # the device is too small for it
+def _offers(gemm: Gemm, limits: Limits, exhaustive: bool) -> Iterator[Offer]:
+    """Each engine's default, or else ever faster ones whose scratch is at most twice the operands."""
+    best = inf
+    for engine in (kind(gemm, limits) for kind in _ENGINES.values() if exhaustive or kind.soonest < best):
+        with suppress(ConfigError):  # the device is too small for it
+            if not engine.unmet:
                 engine.constrain(config := engine.propose({}))
-                found.append((engine.duration(config), engine, config))
-    return sorted(found, key=lambda each: each[0])
+                offer = Offer(engine.duration(config), engine, config)
+                packs = engine.number != Portable.number and (
+                    config.settings.get("PACKA") or config.settings.get("PACKB")
+                )
+                if exhaustive or (
+                    offer.time <= best
+                    and not (packs and _scratch_bytes(engine, config) > 2 * gemm.operand_bytes)
+                ):
+                    best = offer.time
+                    yield offer
+
+
+def _ranked(gemm: Gemm, limits: Limits) -> list[Offer]:
+    return sorted(_offers(gemm, limits, exhaustive=True), key=lambda offer: offer.time)
 
 
 @lru_cache(maxsize=256)
-def _default(gemm: Gemm, limits: Limits) -> Config:
-    """The fastest whose scratch is at most twice the operands' size."""
-    ranked = _ranked(gemm, limits)
-    return next(
-        config
-        for _, engine, config in ranked
-        if isinstance(engine, Portable) or _scratch_bytes(engine, config) <= 2 * gemm.operand_bytes
-    )
+def _fastest(gemm: Gemm, limits: Limits) -> Offer:
+    return list(_offers(gemm, limits, exhaustive=False))[-1]

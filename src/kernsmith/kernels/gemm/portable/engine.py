@@ -65,10 +65,10 @@ class Portable(Engine[GemmConfig]):
         config.constrain(self._itemsizes, self.limits)
 
     def duration(self, config: GemmConfig) -> float:
-        return model.microseconds(self.product, self.effort(config), self.limits)
+        return float(model.microseconds(self.product, self.effort(config), config.SPLIT, self.limits))
 
     def effort(self, config: GemmConfig) -> model.Effort:
-        product, (m, n, k) = self.product, (tile := (config.MWG, config.NWG, config.KWG))
+        product, (m, n, k) = self.product, (config.MWG, config.NWG, config.KWG)
         parts, pairs = (
             1 + is_complex(product.precision),
             list(zip((product.a, product.b), config.sides, strict=True)),
@@ -80,18 +80,19 @@ class Portable(Engine[GemmConfig]):
             for each, side in pairs
         )
         return model.Effort(
-            "fma double" if real_part(product.precision) == float64 else "fma",
-            tile,
-            config.SPLIT,
-            ceil_div(config.threads, 32),
-            defaults.fitting(config, product.precision),
-            2,
-            m * n * k * parts**2,
-            (m * config.NDIMC + n * config.MDIMC) * k * parts,
-            copies,
-            sum(side.tile * k * each.dtype.itemsize for each, side in pairs),
-            self.count_stores(m * n, config.SPLIT, config.VWM),
-            tuple(2 * each.distinct().nbytes for each, side in pairs if side.packed),
+            model.COSTS["fma double" if real_part(product.precision) == float64 else "fma"],
+            m=m,
+            n=n,
+            k=k,
+            warps=ceil_div(config.threads, 32),
+            residents=defaults.fitting(config, product.precision),
+            stages=2,
+            products=m * n * k * parts**2,
+            operands=(m * config.NDIMC + n * config.MDIMC) * k * parts,
+            copies=copies,
+            line_bytes=(k * self._itemsizes[0], k * self._itemsizes[1]),
+            width=config.VWM,
+            packing=(2 * config.PACKA, 2 * config.PACKB),
         )
 
     def space(self) -> Mapping[str, Sequence[Setting]]:

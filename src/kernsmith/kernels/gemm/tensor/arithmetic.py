@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ....codegen import Condition, Value
 from ....codegen.listing import current
@@ -24,30 +25,30 @@ class Arithmetic:
     promotes: bool
     """Tensor cores truncate as they add, so sums that must be good to float32 leave them every few steps."""
 
-    @property
+    @cached_property
     def splits(self) -> bool:
         return self.planes > 1
 
-    @property
+    @cached_property
     def element(self) -> DType:
         """Of a plane. A float32 there is a TF32."""
         return {1: self.stored, 2: float16, 3: bfloat16}[self.planes]
 
-    @property
+    @cached_property
     def name(self) -> str:
         """In PTX."""
         return {float16: "f16", bfloat16: "bf16", float32: "tf32", float64: "f64"}[self.element]
 
-    @property
+    @cached_property
     def total(self) -> DType:
         return float64 if self.stored == float64 else float32
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """Of one instruction."""
         return 16 if self.element in HALVES else 8
 
-    @property
+    @cached_property
     def products(self) -> list[tuple[int, int]]:
         """The pairs of planes that matter, the smallest first."""
         return [(p, rank - p) for rank in reversed(range(self.planes)) for p in range(rank + 1)]

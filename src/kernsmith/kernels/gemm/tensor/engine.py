@@ -1,13 +1,16 @@
 """What the two tensor engines share: what they accept, and how they choose among their tiles."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import ClassVar, TypeVar
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
 
 from ....codegen import Size
-from ....core.dtypes import HALVES, DType, float32, float64, is_complex, promote, real_part
+from ....core.dtypes import HALVES, DType, HostArray, float32, float64, is_complex, promote, real_part
 from ....core.errors import ConfigError
 from ....core.integers import round_up
 from ....core.layout import ALIGNMENT, Layout
@@ -17,10 +20,11 @@ from .. import model
 from ..engine import BANDS, Engine
 from ..portable import Portable
 from ..portable.config import GemmConfig
-from ..product import as_stored, is_deep, without_repeats
+from ..product import as_stored, is_deep, row_alignment, without_repeats
 from ..tiling import Cut, Work, divide
 from .arithmetic import Arithmetic
 from .config import TensorConfig
+from .feeds import is_mappable
 from .finish import Finish, Retry
 
 T = TypeVar("T", bound=TensorConfig)
@@ -29,6 +33,28 @@ SHALLOWEST = 32
 """From this k on, the error of the planes' products lies within the bound for a chain of FMAs."""
 
 _PLANES = {"highest": (3,), "high": (2, 3), "tf32": (1, 2, 3)}
+_FILLINGS = np.array([0, 0.25, 0.5, 1, 2, 3, 4])
+"""Groups on each compute unit."""
+
+_candidates: dict[Hashable, Any] = {}
+"""For each kind of product, so that a new shape costs only the model's arithmetic."""
+
+
+class Traits(NamedTuple):
+    """All that a factor's layout means to the choice of a config."""
+
+    deep: bool
+    foreign: bool
+    """Whether it must be copied into the working type."""
+    alignment: int
+    """Of its runs."""
+    mappable: bool
+    """Whether the copy engine can read it."""
+
+
+@cache
+def _arithmetic(dtype: DType, planes: int, widens: bool) -> Arithmetic:
+    return Arithmetic(real_part(dtype), planes, planes > 1 or widens)
 
 
 class TensorEngine(Engine[T]):
@@ -64,24 +90,74 @@ class TensorEngine(Engine[T]):
         least = SHALLOWEST if truncates or self.planes[0] > 1 else 1
         return f"k of at least {least}" if product.sizes.k < least else ""
 
+    @cached_property
+    def widens(self) -> bool:
+        return self.dtype in HALVES and self.product.target.dtype not in HALVES
+
+    @cached_property
+    def traits(self) -> tuple[Traits, Traits]:
+        """A's and B's."""
+
+        def of(factor: Layout) -> Traits:
+            rows, converts = as_stored(factor), factor.dtype != self.dtype
+            foreign = (
+                converts
+                or factor.alignment < factor.dtype.itemsize
+                or (factor.neg and factor.dtype in HALVES)
+            )
+            return Traits(is_deep(factor), foreign, row_alignment(rows), not foreign and is_mappable(rows))
+
+        return of(self.product.a), of(self.product.b)
+
+    @cached_property
+    def store_width(self) -> int:
+        return ALIGNMENT // self.product.precision.itemsize
+
     def arithmetic(self, config: T) -> Arithmetic:
-        widens = self.dtype in HALVES and self.product.target.dtype not in HALVES
-        return Arithmetic(real_part(self.dtype), config.PLANES, config.PLANES > 1 or widens)
+        return _arithmetic(self.dtype, config.PLANES, self.widens)
 
     def propose(self, given: Settings) -> T:
-        return self._rated(given)[0]
+        return next(self.rated(given))
+
+    def rated(self, given: Settings) -> Iterator[T]:
+        """The tiles that are legal with the given settings, each with its best split, the fastest first."""
+        key = type(self), self.limits, self.dtype, self.widens, self.planes, self.traits, self._is_shallow
+        configs, effort = (
+            self._legal(given)
+            if given
+            else _candidates.get(key) or _candidates.setdefault(key, self._legal({}))
+        )
+        splits = (
+            np.array([[each.SPLIT] for each in configs])
+            if "SPLIT" in given
+            else self.worthwhile_splits(effort)
+        )
+        times = model.microseconds(self.product, effort, splits, self.limits)
+        for i in np.argsort(times.min(axis=1), kind="stable"):
+            yield replace(configs[i], SPLIT=int(splits[i, times[i].argmin()]))
+
+    def worthwhile_splits(self, effort: model.Effort) -> HostArray:
+        """Those that fill the device, with partial sums no larger than half the operands."""
+        product, filling = self.product, self.limits.compute_units / model.count_tiles(self.product, effort)
+        partial = product.target.size * product.precision.itemsize
+        most = np.minimum(product.sizes.k // (2 * effort.k), product.operand_bytes // (2 * partial))
+        splits: HostArray = np.maximum(1, np.minimum(most, np.floor(filling * _FILLINGS)))
+        return splits
 
     def constrain(self, config: T) -> None:
         config.require_within(self.planes, "PLANES")
         config.require_within(range(2, 17), "STAGES")
         config.require_within(range(1, 65537), "SPLIT", "BAND")
         config.require_within(FLAG, "PACKA", "PACKB")
-        deep_enough = config.PLANES == 1 or self.product.sizes.k >= SHALLOWEST
-        config.require(deep_enough, f"with several PLANES, k is at least {SHALLOWEST}")
+        config.require(
+            config.PLANES == 1 or not self._is_shallow, f"with several PLANES, k is at least {SHALLOWEST}"
+        )
+        for name in "ab":
+            needed = self.must_pack(name, config)
+            config.require(config.packs(name) >= needed, f"this operand needs PACK{name.upper()}")
 
     def suggestions(self) -> list[Settings]:
-        shapes = self._rated({})[:8]
-        return [shape.settings for shape in shapes]
+        return [config.settings for config in islice(self.rated({}), 8)]
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         return {
@@ -93,7 +169,7 @@ class TensorEngine(Engine[T]):
         }
 
     @abstractmethod
-    def tiles(self, given: Settings) -> Iterator[T]:
+    def tiles(self) -> Iterator[T]:
         """The shapes among which the model chooses."""
 
     @abstractmethod
@@ -101,10 +177,14 @@ class TensorEngine(Engine[T]):
         """With the stages and the packing that suit it."""
 
     @abstractmethod
+    def must_pack(self, name: str, config: T) -> bool:
+        """Of the factor "a" or "b"."""
+
+    @abstractmethod
     def effort(self, config: T) -> model.Effort: ...
 
     def duration(self, config: T) -> float:
-        return model.microseconds(self.product, self.effort(config), self.limits)
+        return float(model.microseconds(self.product, self.effort(config), config.SPLIT, self.limits))
 
     def count_products(self, config: T) -> float:
         """At a step, as so many of an H100's on halves or on float64."""
@@ -116,8 +196,7 @@ class TensorEngine(Engine[T]):
 
     def divide(self, config: T, rows: int, arena: Arena, turn: int = 0) -> Work:
         """Into pieces of so many rows."""
-        width = max(1, ALIGNMENT // self.product.precision.itemsize)
-        cut = Cut(config.MWG, rows, config.KWG, config.SPLIT, config.BAND, width, turn)
+        cut = Cut(config.MWG, rows, config.KWG, config.SPLIT, config.BAND, self.store_width, turn)
         return divide(self.product, cut, self.limits, arena)
 
     def finish(self, work: Work, retry: GemmConfig | None) -> Finish:
@@ -138,32 +217,23 @@ class TensorEngine(Engine[T]):
             source, padded
         )
 
-    def _rated(self, given: Settings) -> list[T]:
-        """The tiles that are legal with the given settings, each with its best split, the fastest first."""
-        rated, refusal = [], None
-        for shape in dict.fromkeys(each.updated(given) if given else each for each in self.tiles(given)):
+    def _legal(self, given: Settings) -> tuple[list[T], model.Effort]:
+        """What is found here must depend on no size, but for `_is_shallow`."""
+        found, refusal, tiles = {}, None, list(self.tiles())
+        if given.keys() >= tiles[0].settings.keys():
+            tiles = tiles[:1]
+        for shape in dict.fromkeys(each.updated(given) if given else each for each in tiles):
             try:
                 shape.require_within(range(1, 1025), "MWG", "NWG", "KWG")
-                config = self.suited(shape).updated(given)
-                self.constrain(config)
+                config = self.suited(shape)
+                self.constrain(config := config.updated(given) if given else config)
+                found[config] = self.effort(config)
             except ConfigError as error:
                 refusal = refusal or error
-                continue
-            effort = self.effort(config)
-            splits = [config.SPLIT] if "SPLIT" in given else self._splits(effort)
-            time, split = min(
-                (model.microseconds(self.product, effort._replace(split=each), self.limits), each)
-                for each in splits
-            )
-            rated.append((time, replace(config, SPLIT=split)))
-        if refusal and not rated:
+        if refusal and not found:
             raise refusal
-        return list(dict.fromkeys(config for _, config in sorted(rated, key=lambda pair: pair[0])))
+        return list(found), model.stacked(list(found.values()))
 
-    def _splits(self, effort: model.Effort) -> set[int]:
-        """Those that fill the device, with partial sums no larger than half the operands."""
-        product, (m, n, depth) = self.product, effort.tile
-        partial = product.target.size * product.precision.itemsize
-        most = min(product.sizes.k // (2 * depth), product.operand_bytes // (2 * partial))
-        filling = self.limits.compute_units / model.count_tiles(product, m, n)
-        return {max(1, min(most, int(filling * each))) for each in (0, 0.25, 0.5, 1, 2, 3, 4)}
+    @property
+    def _is_shallow(self) -> bool:
+        return self.product.sizes.k < SHALLOWEST

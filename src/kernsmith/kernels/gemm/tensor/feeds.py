@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,9 @@ from ....codegen.tensor_map import TensorMap
 from ....codegen.values import Real, define
 from ....core.dtypes import float32
 from ....core.integers import ceil_div
+from ....core.layout import ALIGNMENT, Layout
 from ...views import View
+from ..product import row_alignment
 from .arithmetic import OCTET
 from .ring import Ring
 
@@ -120,3 +123,23 @@ class Feed:
                 swizzled = Int(f"({offset} ^ {offset // _LONGEST_ROW % OCTET * 16})", 1 << 18)
                 values += retyped(tile.at(swizzled), float32, "value").fetch(0, 2 - self.strips.across)
         return values
+
+
+def as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:
+    """With one axis for all before the last two, and how far along it a step on each of those goes."""
+    aligned = ALIGNMENT // rows.dtype.itemsize
+    *outer, (count, pitch), (run, _) = [(count, stride * (count > 1)) for count, stride in rows.axes]
+    unit = gcd(*(stride for _, stride in outer)) or aligned
+    extent = 1 + sum((each - 1) * stride for each, stride in outer) // unit
+    layout = rows.with_axes([(extent, unit), (count, pitch or aligned), (run, 1)])
+    return layout, [stride // unit for _, stride in outer]
+
+
+def is_mappable(rows: Layout) -> bool:
+    return (
+        not rows.neg
+        and row_alignment(rows) == ALIGNMENT
+        and all(stride >= 0 for count, stride in rows.axes if count > 1)
+        and (rows.shape[-2] == 1 or rows.strides[-2] > 0)
+        and as_three_axes(rows)[0].shape[0] < 1 << 30
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from math import gcd
 from typing import TypeAlias
 
@@ -42,6 +43,7 @@ class Retry:
     config: GemmConfig
 
 
+@cache
 def retry_config(m: int, n: int, warps_m: int, warps_n: int, dtype: DType) -> GemmConfig:
     """For an m x n tile whose warps each have whole octets."""
     widest = ALIGNMENT // dtype.itemsize
@@ -51,6 +53,7 @@ def retry_config(m: int, n: int, warps_m: int, warps_n: int, dtype: DType) -> Ge
     return GemmConfig(m, n, depth, 2, loaders[0], 4 * warps_n, *loaders, *widths, STRM=1, STRN=1, SA=1, SB=1)
 
 
+@cache
 def room_bytes(warps: int, dtype: DType, retry: GemmConfig | None) -> int:
     """The shared memory with which so many warps finish their tile."""
     return max(

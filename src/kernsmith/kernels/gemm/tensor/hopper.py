@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import gcd, prod
+from math import prod
 from typing import Any
 
 from ....codegen import Divisor, Size, Step
@@ -12,7 +12,7 @@ from ....core.dtypes import HALVES, float32, float64, real_part
 from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT, Layout
 from ....core.limits import Limits
-from ...family import Arena, Problem, Setting, Settings
+from ...family import Arena, Problem, Setting
 from ...views import Grid, View
 from .. import model
 from ..portable.config import GemmConfig
@@ -20,16 +20,15 @@ from ..product import Product, as_stored, is_deep, row_alignment, without_repeat
 from . import planes
 from .config import HopperConfig
 from .engine import TensorEngine
-from .feeds import Feed, Strips
+from .feeds import Feed, Strips, as_three_axes
 from .finish import retry_config, room_bytes
 from .hopper_kernel import ROWS, WARPGROUP, Schedule, gemm_hopper
 from .ring import ring_bytes
 
-_LARGEST_COORDINATE = (1 << 31) - 1024
-
 
 class Hopper(TensorEngine[HopperConfig]):
     number = 2
+    soonest = 7
     scales = True
 
     @property
@@ -40,35 +39,26 @@ class Hopper(TensorEngine[HopperConfig]):
             return "single or half precision"
         return super().unmet or "sizes below 2^30" * (max(self.product.sizes) >= 1 << 30)
 
-    def tiles(self, given: Settings) -> Iterator[HopperConfig]:
-        (m, n, _, _), parts = self.product.sizes, self.parts
+    def tiles(self) -> Iterator[HopperConfig]:
         for count in self.planes:
-            shape = HopperConfig(self.number, 0, 0, 0, PLANES=count)
-            arithmetic = self.arithmetic(shape)
+            arithmetic = self.arithmetic(HopperConfig(self.number, 0, 0, 0, PLANES=count))
             depth = 32 if count == 3 else 128 // arithmetic.element.itemsize
-            widest = min(192 if arithmetic.promotes else 256, round_up(m * parts, 32))
-            for across in range(32, widest + 1, 16 * parts):
+            for across in range(32, 193 if arithmetic.promotes else 257, 16 * self.parts):
                 for down, cluster in ((ROWS, 1), (2 * ROWS, 1), (2 * ROWS, 2)):
-                    if down * cluster <= max(ROWS, 2 * n * parts) and (
-                        across % 64 == 0 or across == 32 or down > ROWS
-                    ):
-                        yield replace(
-                            shape, MWG=across // parts, NWG=down // parts, KWG=depth, CLUSTER=cluster
-                        )
+                    if (across in (32, 64, 128) or down > ROWS) and (across >= 128 or cluster == 1):
+                        tile = across // self.parts, down // self.parts, depth
+                        yield HopperConfig(self.number, *tile, PLANES=count, CLUSTER=cluster)
 
     def suited(self, shape: HopperConfig) -> HopperConfig:
         self._constrain_tile(shape)
-        a, b = (int(self._must_pack(name, shape) or shape.packs(name)) for name in "ab")
+        a, b = (int(self.must_pack(name, shape) or shape.packs(name)) for name in "ab")
         shape = replace(shape, PACKA=a, PACKB=b)
         spare = self.limits.shared_bytes - self.shared_bytes(replace(shape, STAGES=0))
         return replace(shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + 16))))
 
     def constrain(self, config: HopperConfig) -> None:
-        super().constrain(config)
         self._constrain_tile(config)
-        for name in "ab":
-            needed = self._must_pack(name, config)
-            config.require(config.packs(name) >= needed, f"this operand needs PACK{name.upper()}")
+        super().constrain(config)
         config.require_fit(self._threads(config), self.shared_bytes(config), self.limits)
 
     def _constrain_tile(self, config: HopperConfig) -> None:
@@ -92,31 +82,26 @@ class Hopper(TensorEngine[HopperConfig]):
         }
 
     def effort(self, config: HopperConfig) -> model.Effort:
-        product, (a, b) = self.product, (self._strips(name, config) for name in "ab")
-        sizes = {name: getattr(product, name).distinct().nbytes for name in "ab"}
-        growth = 1.5 if config.PLANES == 3 else 1
-        passes = [
-            nbytes * (1 + growth + 0.7 * (config.PLANES == 2))
-            for name, nbytes in sizes.items()
-            if config.packs(name)
-        ]
-        grown = sum(nbytes * (growth if config.packs(name) else 1) for name, nbytes in sizes.items())
-        products = self.count_products(config)
+        a, b = (self._strips(name, config) for name in "ab")
+        products, rows = self.count_products(config), config.NWG * config.CLUSTER
+        growth = [1.5 if config.PLANES == 3 and packs else 1 for packs in (config.PACKA, config.PACKB)]
+        reads = 1.7 if config.PLANES == 2 else 1  # the second time, some are in the cache
         return model.Effort(
-            "wgmma split" if config.PLANES > 1 else "wgmma half",
-            (config.MWG, config.NWG * config.CLUSTER, config.KWG),
-            config.SPLIT,
-            b.lines // ROWS,
-            1,
-            config.STAGES,
-            products,
-            products / a.lines,
-            b.lines * b.depth * (b.planes < config.PLANES),
-            a.nbytes / a.sharers + b.nbytes,
-            self.count_stores(config.MWG * config.NWG, config.SPLIT, ALIGNMENT // product.precision.itemsize),
-            tuple(passes),
-            grown / product.operand_bytes,
-            config.CLUSTER,
+            model.COSTS["wgmma split" if config.PLANES > 1 else "wgmma half"],
+            m=config.MWG,
+            n=rows,
+            k=config.KWG,
+            warps=b.lines // ROWS,
+            residents=1,
+            stages=config.STAGES,
+            products=products,
+            operands=products / a.lines * (b.planes == config.PLANES),
+            copies=b.lines * b.depth * (b.planes < config.PLANES),
+            line_bytes=(a.nbytes / a.sharers / config.MWG, b.nbytes / rows),
+            width=self.store_width,
+            packing=(config.PACKA * (reads + growth[0]), config.PACKB * (reads + growth[1])),
+            growth=(growth[0], growth[1]),
+            cluster=config.CLUSTER,
         )
 
     def stage_bytes(self, config: HopperConfig) -> int:
@@ -163,7 +148,7 @@ class Hopper(TensorEngine[HopperConfig]):
                 factor, copy = self.packed(factor, arena)
                 yield copy
             rows = factor if strips.across else factor.move_last(-2)
-        layout, strides = _as_three_axes(rows)
+        layout, strides = as_three_axes(rows)
         steps = tuple(Size(f"{name}_step{axis}", stride) for axis, stride in enumerate(strides[: len(batch)]))
         rounds = self.arithmetic(config).element == float32
         return Feed(TensorMap(f"{name}_map", strips.box, rounds, layout=layout), strips, steps, ranges)
@@ -173,7 +158,7 @@ class Hopper(TensorEngine[HopperConfig]):
         if config.packs(name) and self.dtype not in HALVES:
             size = self.arithmetic(config).element.itemsize
             return Strips("planes", lines * self.parts, config.KWG, size, config.PLANES, sharers)
-        deep = is_deep(getattr(self.product, name))
+        deep = self.traits[name == "b"].deep
         return Strips("deep" if deep else "across", lines, config.KWG, self.dtype.itemsize, 1, sharers)
 
     def _splitting(
@@ -209,19 +194,11 @@ class Hopper(TensorEngine[HopperConfig]):
         )
         return Step(planes.split_planes, arguments, prod(batch) * along * down, threads), packed, ranges
 
-    def _must_pack(self, name: str, config: HopperConfig) -> bool:
+    def must_pack(self, name: str, config: HopperConfig) -> bool:
         """TF32 is read only along K, and of three planes only B's can be made in registers."""
-        factor: Layout = getattr(self.product, name)
-        rows, single = as_stored(factor), {1: is_deep(factor), 2: False, 3: name == "b"}[config.PLANES]
-        return (
-            factor.dtype != self.dtype
-            or factor.neg
-            or not (self.dtype in HALVES or (self.dtype == float32 and single))
-            or row_alignment(rows) != ALIGNMENT
-            or any(stride < 0 for count, stride in rows.axes if count > 1)
-            or (rows.shape[-2] > 1 and rows.strides[-2] == 0)
-            or _as_three_axes(rows)[0].shape[0] > _LARGEST_COORDINATE
-        )
+        traits = self.traits[name == "b"]
+        single = {1: traits.deep, 2: False, 3: name == "b"}[config.PLANES]
+        return not (traits.mappable and (self.dtype in HALVES or (self.dtype == float32 and single)))
 
     def _threads(self, config: HopperConfig) -> int:
         return WARPGROUP * (config.NWG * self.parts // ROWS + 1)
@@ -241,13 +218,3 @@ class TurnedHopper(Hopper):
 
     def __init__(self, product: Product, limits: Limits) -> None:
         super().__init__(product.turned(), limits)
-
-
-def _as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:
-    """With one axis for all before the last two, and how far along it a step on each of those goes."""
-    aligned = ALIGNMENT // rows.dtype.itemsize
-    *outer, (count, pitch), (run, _) = [(count, stride * (count > 1)) for count, stride in rows.axes]
-    unit = gcd(*(stride for _, stride in outer)) or aligned
-    extent = 1 + sum((each - 1) * stride for each, stride in outer) // unit
-    layout = rows.with_axes([(extent, unit), (count, pitch or aligned), (run, 1)])
-    return layout, [stride // unit for _, stride in outer]

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
 from ....codegen import Size, Step
 from ....codegen.ptx import WARP
-from ....core.dtypes import HALVES, float32, float64, real_part
-from ....core.integers import ceil_div
-from ....core.layout import ALIGNMENT, Layout
-from ...family import FLAG, Arena, Problem, Setting, Settings
+from ....core.dtypes import float32, float64, real_part
+from ....core.layout import ALIGNMENT
+from ...family import FLAG, Arena, Problem, Setting
 from ...views import View
 from .. import model
 from ..portable.config import GemmConfig
-from ..product import as_stored, is_deep, row_alignment
+from ..product import is_deep
 from .arithmetic import OCTET
 from .config import WarpConfig
 from .engine import TensorEngine
@@ -42,26 +42,38 @@ _TILES = (
 
 class Warps(TensorEngine[WarpConfig]):
     number = 1
+    soonest = 5.5
     scales = False
 
-    def tiles(self, given: Settings) -> Iterator[WarpConfig]:
-        (m, n, _, _), parts, is_double = self.product.sizes, self.parts, real_part(self.dtype) == float64
+    def tiles(self) -> Iterator[WarpConfig]:
+        parts, ahead = self.parts, int(real_part(self.dtype) == float64)
         for across, down, nbytes, warps_m, warps_n in _TILES:
-            tile = max(across // parts, OCTET * warps_m), down // parts, nbytes * parts // self.dtype.itemsize
-            if given or (across <= max(32, 2 * m * parts) and down <= max(32, 2 * n * parts)):
-                # A small local memory holds only shallower steps.
-                for depth in dict.fromkeys((tile[2], tile[2] >> (self.limits.shared_bytes < 1 << 16))):
-                    shape = WarpConfig(self.number, *tile[:2], depth, 2, self.planes[0])
-                    shape = replace(shape, MWARPS=warps_m, NWARPS=warps_n, DOUBLE=int(is_double))
-                    yield from (shape, replace(shape, STAGES=4))
+            m, n, depth = (
+                max(across // parts, OCTET * warps_m),
+                down // parts,
+                nbytes * parts // self.dtype.itemsize,
+            )
+            # A small local memory holds only shallower steps.
+            for k in (depth, depth // 2)[: 1 + (self.limits.shared_bytes < 1 << 16)]:
+                for stages in (2,) if self._waits else (2, 3, 4):
+                    yield WarpConfig(
+                        self.number,
+                        m,
+                        n,
+                        k,
+                        stages,
+                        self.planes[0],
+                        MWARPS=warps_m,
+                        NWARPS=warps_n,
+                        DOUBLE=ahead,
+                    )
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
-        shape.require_within(_WARPS, "MWARPS", "NWARPS")
-        a, b = self.product.a, self.product.b
-        room = min(self.limits.shared_bytes, self._unit_bytes // self.residents(shape) - 1024)
-        most = 2 if self._waits else min(4, 1 + ceil_div(self.product.sizes.k, shape.KWG))
-        stages = max(2, min(most, max(shape.STAGES, room // self._stage_bytes(shape))))
-        return replace(shape, STAGES=stages, PACKA=int(self._must_pack(a)), PACKB=int(self._must_pack(b)))
+        a, b = (each.foreign for each in self.traits)
+        return replace(shape, PACKA=int(a), PACKB=int(b)) if a or b else shape
+
+    def must_pack(self, name: str, config: WarpConfig) -> bool:
+        return self.traits[name == "b"].foreign
 
     def constrain(self, config: WarpConfig) -> None:
         super().constrain(config)
@@ -76,8 +88,6 @@ class Warps(TensorEngine[WarpConfig]):
         config.require(self._sum_registers(config) <= most, f"a thread's sums fill at most {most} registers")
         moved = (config.MWG + config.NWG) * config.KWG
         config.require(moved <= 128 * _threads(config), "a thread stages at most 128 elements at a step")
-        for name, factor in (("PACKA", self.product.a), ("PACKB", self.product.b)):
-            config.require(getattr(config, name) >= self._must_pack(factor), f"this operand needs {name}")
         config.require_fit(_threads(config), self.shared_bytes(config), self.limits)
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
@@ -90,62 +100,72 @@ class Warps(TensorEngine[WarpConfig]):
         }
 
     def effort(self, config: WarpConfig) -> model.Effort:
-        product, (m, n, k) = self.product, (tile := (config.MWG, config.NWG, config.KWG))
-        size, real = self.dtype.itemsize, real_part(self.dtype)
-        factors, halves = {"a": product.a, "b": product.b}, "odd halves" if self._waits else "half"
-        return model.Effort(
-            "mma " + ("double" if real == float64 else "split" if config.PLANES > 1 else halves),
-            tile,
-            config.SPLIT,
-            config.MWARPS * config.NWARPS,
-            self._fitting(config),
-            config.STAGES,
-            self.count_products(config),
-            (m * config.NWARPS + n * config.MWARPS)
-            * k
-            * self.parts
-            * (3 if real == float32 and config.PLANES == 1 else 1),
-            sum(
-                lines * k * size / self.copy_bytes(each)
-                for lines, each in zip(tile, factors.values(), strict=False)
-            ),
-            (min(m, product.sizes.m) + min(n, product.sizes.n)) * k * size,
-            self.count_stores(m * n, config.SPLIT, max(1, ALIGNMENT // product.precision.itemsize)),
-            tuple(2 * each.distinct().nbytes for name, each in factors.items() if config.packs(name)),
+        m, n, k, real, nbytes = (
+            config.MWG,
+            config.NWG,
+            config.KWG,
+            real_part(self.dtype),
+            config.KWG * self.dtype.itemsize,
         )
+        kind = (
+            "double"
+            if real == float64
+            else "split"
+            if config.PLANES > 1
+            else "odd halves"
+            if self._waits
+            else "half"
+        )
+        rounds = real == float32 and config.PLANES == 1
+        return model.Effort(
+            model.COSTS[f"mma {kind}"],
+            m=m,
+            n=n,
+            k=k,
+            warps=config.MWARPS * config.NWARPS,
+            residents=self._fitting(config),
+            stages=config.STAGES,
+            products=self.count_products(config),
+            operands=(m * config.NWARPS + n * config.MWARPS) * k * self.parts * (3 if rounds else 1),
+            copies=m * nbytes / self._copy_bytes[0] + n * nbytes / self._copy_bytes[1],
+            line_bytes=(nbytes, nbytes),
+            width=self.store_width,
+            packing=(2 * config.PACKA, 2 * config.PACKB),
+        )
+
+    @cached_property
+    def _copy_bytes(self) -> list[int]:
+        """Of A and of B, at a time."""
+        alignments = (ALIGNMENT if each.foreign else each.alignment for each in self.traits)
+        return [each if each == ALIGNMENT else max(min(each, 4), self.dtype.itemsize) for each in alignments]
 
     @property
     def _waits(self) -> bool:
         """Whether some loads pass through registers."""
-        return any(self.copy_bytes(each) < 4 for each in (self.product.a, self.product.b))
+        return min(self._copy_bytes) < 4
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""
-        return max(1, min(self._unit_bytes // (self.shared_bytes(config) + 1024), self.residents(config)))
+        return max(1, min(self._unit_bytes // (self.shared_bytes(config) + 1024), self._by_registers(config)))
 
-    @property
+    @cached_property
     def _unit_bytes(self) -> int:
         """A compute unit's shared memory, of which the driver takes 1 KB for each group."""
         return 1024 * {80: 164, 87: 164, 90: 228, 100: 228}.get(self.limits.capability, 100)
 
-    def residents(self, config: WarpConfig) -> int:
+    def _by_registers(self, config: WarpConfig) -> int:
         """As many groups as leave each thread the registers for its sums and what feeds them."""
         lines = (config.MWG // config.MWARPS + config.NWG // config.NWARPS) * self.parts
         words = 4 if real_part(self.dtype) == float64 else 2 * config.PLANES + 2 * (config.PLANES > 1)
         waiting = sum(
             tile * config.KWG // _threads(config)
-            for tile, factor in ((config.MWG, self.product.a), (config.NWG, self.product.b))
-            if self.copy_bytes(factor) < 4
+            for tile, nbytes in zip((config.MWG, config.NWG), self._copy_bytes, strict=True)
+            if nbytes < 4
         )
         registers = (
             self._sum_registers(config) + lines // OCTET * words * (1 + config.DOUBLE) + 2 * waiting + 48
         )
         return max(1, min(16, 16384 // (WARP * registers) * 4 * WARP // _threads(config)))
-
-    def copy_bytes(self, factor: Layout) -> int:
-        """Moved at a time."""
-        alignment = ALIGNMENT if self._must_pack(factor) else row_alignment(as_stored(factor))
-        return alignment if alignment == ALIGNMENT else max(min(alignment, 4), self.dtype.itemsize)
 
     def shared_bytes(self, config: WarpConfig) -> int:
         finishing = room_bytes(config.MWARPS * config.NWARPS, self.product.precision, self._retry(config))
@@ -161,7 +181,7 @@ class Warps(TensorEngine[WarpConfig]):
             if packs:
                 factor, copy = self.packed(factor, arena)
                 yield copy
-            width = (ALIGNMENT if packs else self.copy_bytes(factor)) // self.dtype.itemsize
+            width = (ALIGNMENT if packs else self._copy_bytes[name == "b"]) // self.dtype.itemsize
             rows = factor.move_last(-2) if deep else factor
             view, extent = View.of(f"{name}_tiles", rows, width, constant=True), factor.shape[-1]
             overhangs = rows.shape[-1] % width > 0
@@ -179,14 +199,10 @@ class Warps(TensorEngine[WarpConfig]):
         yield Step(gemm_warps, arguments, work.pieces, _threads(config), residents)
         yield from work.closing
 
-    def _must_pack(self, factor: Layout) -> bool:
-        is_signed = factor.neg and factor.dtype in HALVES
-        return factor.dtype != self.dtype or factor.alignment < factor.dtype.itemsize or is_signed
-
     def _stage_bytes(self, config: WarpConfig) -> int:
         return self.dtype.itemsize * sum(
-            prod(stage_shape(self.dtype, is_deep(factor), tile, config.KWG))
-            for factor, tile in ((self.product.a, config.MWG), (self.product.b, config.NWG))
+            prod(stage_shape(self.dtype, traits.deep, tile, config.KWG))
+            for traits, tile in zip(self.traits, (config.MWG, config.NWG), strict=True)
         )
 
     def _sum_registers(self, config: WarpConfig) -> int:

@@ -82,7 +82,7 @@ class Tiny(Engine[TinyConfig]):
         # Reads of local memory are what it can run short of, the more so where they are not vectors.
         reads = self._items(config) * (config.MWI + config.NWI) * k * product.precision.itemsize * batch
         reading = reads / (_LOCAL_BANDWIDTH * limits.compute_units) * (1 if m % 4 or k % 4 else 0.7)
-        return 3 + max(reading, model.streaming(product.operand_bytes + product.target.nbytes, limits))
+        return 3 + max(reading, float(model.streaming(product.operand_bytes + product.target.nbytes, limits)))
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         is_cpu = self.limits.is_cpu
