@@ -38,7 +38,7 @@ def test_triangles_on_tensor_cores(device, name, engine, data):
     with pytest.MonkeyPatch.context() as patch, ks.device(with_tensor_cores(device, engine)) as chosen:
         patch.setattr(problem, "_fastest", forced)
         patch.setattr(problem, "_MOST_SCRATCH", one_of(data.draw, 1 << 30, 1))
-        CHECKS[name](data.draw, chosen, (40, 150, 300), ["float16", "float32", "complex64"])
+        CHECKS[name](data.draw, chosen, (40, 72, 272), ["float16", "float32", "complex64"])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])

@@ -39,7 +39,7 @@ static void require(bool holds, const char* what) { if (!holds) fault = what, yi
 static char* shared_at(int address, int size, Group* group = self->group) {
   int offset = address % (1 << 24) - BASE;
   require(offset >= 0 && offset + size <= (int)group->shared.size(), "outside shared memory");
-  require(address % size == 0, "a misaligned shared address");
+  require(!(address & (size - 1)), "a misaligned shared address");
   return group->shared.data() + offset;
 }
 
@@ -83,10 +83,10 @@ static void signal(int address, Group* group, int arrivals, int bytes) {
   cell = b.expected | b.pending << 8 | b.parity << 16 | (uint64_t)b.bytes << 32, progress++;
 }
 
-static double described(uint64_t descriptor, int line, int k, int type, bool transposed) {
-  int size = type == TF32 ? 4 : 2, span = descriptor >> 62 == 1 ? 128 : 64, run = span / size;
+static double described(uint64_t descriptor, unsigned line, unsigned k, int type, bool transposed) {
+  unsigned size = type == TF32 ? 4 : 2, span = descriptor >> 62 == 1 ? 128 : 64;
   int start = (descriptor & 0x3fff) * 16, leading = (descriptor >> 16 & 0x3fff) * 16, stride = (descriptor >> 32 & 0x3fff) * 16;
-  int offset = transposed ? line / run * leading + line % run * size + k / 8 * stride + k % 8 * span
+  int offset = transposed ? line / 64 * leading + line % 64 * size + k / 8 * stride + k % 8 * span
                           : line / 8 * stride + line % 8 * span + k * size;
   return element(shared_at(swizzled(start + offset, span), size), type);
 }
@@ -166,12 +166,18 @@ void wgmma(Operands o, int type, int columns, bool held) {
   uint64_t a = held ? 0 : as<uint64_t>(o[0]), b = as<uint64_t>(o[1]);
   bool adds = as<int>(o[2]), turn_a = type != TF32 && as<int>(o[5]), turn_b = type != TF32 && as<int>(o[held ? 5 : 6]);
   self->pending.back().push_back([=] {
-    for (size_t i = 0; i < sums.size(); i++) {
-      int t = self->number % 128, lower = i / 2 % 2, row = t / 32 * 16 + g + 8 * lower, column = i / 4 * 8 + t % 4 * 2 + i % 2;
-      double total = adds ? as<float>(sums[i]) : 0;
-      for (int k = 0; k < depth; k++)
-        total += (held ? rows[16 * lower + k] : described(a, row, k, type, turn_a)) * described(b, column, k, type, turn_b);
-      as<float>(sums[i]) = truncated(total);
+    double left[2][16], right[16];
+    for (int lower = 0; lower < 2; lower++)
+      for (int k = 0, row = self->number % 128 / 32 * 16 + g + 8 * lower; k < depth; k++)
+        left[lower][k] = held ? rows[16 * lower + k] : described(a, row, k, type, turn_a);
+    for (int i = 0; i < columns / 4; i++) {
+      for (int k = 0; k < depth; k++) right[k] = described(b, i / 2 * 8 + self->number % 4 * 2 + i % 2, k, type, turn_b);
+      for (int lower = 0; lower < 2; lower++) {
+        float& sum = as<float>(sums[i / 2 * 4 + 2 * lower + i % 2]);
+        double total = adds ? sum : 0;
+        for (int k = 0; k < depth; k++) total += left[lower][k] * right[k];
+        sum = truncated(total);
+      }
     }
   });
 }

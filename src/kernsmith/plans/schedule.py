@@ -41,7 +41,7 @@ class Schedule:
         if self._recorder:
             self._recorder.count()
         if self.scratch_bytes:
-            scratch = queue.allocate(self.scratch_bytes)
+            scratch = queue.scratch(self.scratch_bytes)
             addresses = [*addresses, scratch.address]
         for launch in self._launches:
             launch(queue, addresses, scalars)

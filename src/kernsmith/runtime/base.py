@@ -194,6 +194,10 @@ class Queue(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Allocation: ...
 
+    def scratch(self, nbytes: int) -> Allocation:
+        """Memory that is dropped as soon as one call has been queued."""
+        return self.allocate(nbytes)
+
     @abstractmethod
     def upload(self, data: HostArray) -> Allocation:
         """A copy of the bytes as they are now."""

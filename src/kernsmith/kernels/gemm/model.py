@@ -49,17 +49,19 @@ class Costs(NamedTuple):
     """The bytes on their way to a compute unit with which memory runs at 84% of its speed."""
     lead: float
     """A thousand loads of a warp that come before any product."""
+    restart: float
+    """The share of its start that a group that stays pays for its later tiles."""
 
 
 COSTS = {
-    "fma": Costs(5.31, 1.28, 8.35, 0.315, 250, 6.35, 18.6, 27.7, 220, 33.8, 2400, 20000, 240),
-    "fma double": Costs(2.48, 7.59, 5.1, 110, 390, 2.08, 36.7, 28.0, 240, 35.4, 2500, 21000, 160),
-    "mma half": Costs(0.581, 0.00349, 0.632, 350, 230, 0.104, 110, 22.8, 250, 5.91, 3500, 16000, 650),
-    "mma odd halves": Costs(0.134, 0.0202, 28.1, 21.6, 110, 0.271, 420, 25.0, 530, 26.7, 3300, 10000, 9.76),
-    "mma split": Costs(0.677, 0.267, 40.3, 45.5, 220, 1.94, 880, 49.9, 380, 25.2, 3700, 20000, 40.0),
-    "mma double": Costs(4.84, 1.25, 22.5, 42.5, 170, 3.92, 620, 3.97, 210, 14.4, 2400, 16000, 400),
-    "wgmma half": Costs(0.257, 0.122, 11.1, 10.0, 120, 1.33, 180, 13.5, 150, 4.68, 4000, 5400, 200),
-    "wgmma split": Costs(0.278, 0.0619, 0.0583, 10.0, 79.2, 3.69, 240, 240, 920, 11.2, 5300, 8100, 200),
+    "fma": Costs(5.64, 0.586, 8.98, 7.33, 110, 7.14, 13.2, 20.4, 68.0, 34.6, 3200, 17000, 2700, 0.3),
+    "fma double": Costs(5.64, 8.6, 4.39, 57.8, 170, 1.53, 1400, 20.1, 70.4, 42.0, 4300, 8600, 160, 0.3),
+    "mma half": Costs(0.363, 0.00555, 18.9, 21.7, 120, 0.0246, 610, 7.72, 340, 23.4, 3100, 17000, 64.0, 0.3),
+    "mma odd halves": Costs(0.137, 0.235, 8.0, 48.5, 120, 1.19, 170, 23.7, 270, 17.5, 3300, 14000, 5.38, 0.3),
+    "mma split": Costs(0.738, 0.299, 41.7, 40.3, 140, 0.929, 750, 16.3, 430, 22.6, 4000, 24000, 68.8, 0.3),
+    "mma double": Costs(4.58, 0.106, 14.7, 100, 210, 0.0503, 810, 2.23, 350, 14.5, 3400, 18000, 9.12, 0.3),
+    "wgmma half": Costs(0.16, 0.285, 9.32, 10.0, 100, 0.0188, 640, 5.24, 810, 5.85, 4400, 28000, 200, 0.3),
+    "wgmma split": Costs(0.302, 0.0803, 0.0593, 45.2, 56.9, 1.06, 750, 52.0, 620, 13.8, 4900, 7900, 0.672, 0.3),
 }
 
 
@@ -86,6 +88,8 @@ class Effort(NamedTuple):
     """In multiples of A's size and of B's: what a kernel before it moves, if any, and what that leaves."""
     cluster: Any = 1
     """Groups that share the tile."""
+    stays: Any = 0
+    """Whether a group starts its next tile while it finishes the last."""
 
 
 def stacked(rows: Sequence[Any]) -> Any:
@@ -143,6 +147,7 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
         effort.m * effort.n / effort.cluster / np.minimum(effort.width, np.where(is_split, vector, direct))
     )
     start = costs.start + costs.lead * effort.copies * (effort.stages - 1) / effort.warps / 1000
+    start = start * (1 - effort.stays * (1 - costs.restart) * (1 - 1 / rounds))
     busy = each * (steps * stepping + stores * costs.store * stalls) / 1000 + rounds * start / together
     waiting = rounds * (start + steps * (costs.step + costs.latency / (effort.stages - 1)))
 

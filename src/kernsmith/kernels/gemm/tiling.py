@@ -1,5 +1,6 @@
 """Cutting a product into tiles and parts of K, and adding the parts up again. All engines share this."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import gcd, prod
 from typing import NamedTuple
@@ -123,6 +124,20 @@ class Tiling:
         return Place(batch, position, tile_m, tile_n, begin, end)
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """For resident groups, each of which takes one of every `turn` pieces."""
+
+    tiling: Tiling
+    pieces: Size
+    turn: Size
+
+    def numbers(self, k: Kernel, first: Index) -> Iterator[Index]:
+        """As a loop on the device."""
+        for i in k.loop(0, (self.pieces - first + self.turn - 1) // self.turn, name="round"):
+            yield k.let(first + i * self.turn, "piece")
+
+
 def triangle_order(m: int, n: int, cut: Cut, operand: str, sign: int, shift: int) -> HostArray:
     """The tiles that hold some of a triangular target, or all of them with the deepest first."""
     tile_m, tile_n = np.indices((ceil_div(m, cut.m), ceil_div(n, cut.n)), np.int32).reshape(2, -1)
@@ -146,6 +161,12 @@ class Work(NamedTuple):
     output: Output
     closing: list[Step]
     """What must run after the pieces."""
+
+    def schedule(self, turn: int) -> Schedule:
+        """For at most so many at once, or with 0 for all."""
+        return Schedule(
+            self.tiling, Size("pieces", self.pieces), Size("turn", min(self.pieces, turn or self.pieces))
+        )
 
 
 def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:

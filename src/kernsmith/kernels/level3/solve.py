@@ -55,8 +55,12 @@ class SubstitutionConfig(Config):
     def leaf(self) -> int:
         return self.ROWS * self.BLOCKS
 
+    def pitch(self, dtype: DType) -> int:
+        """Of a block's columns in local memory. It keeps the elements of a row in different banks."""
+        return self.ROWS + min(self.ROWS, max(1, ALIGNMENT // dtype.itemsize))
+
     def shared_bytes(self, dtype: DType) -> int:
-        triangle = self.BLOCKS * (self.BLOCKS + 1) // 2 * self.ROWS**2
+        triangle = self.BLOCKS * (self.BLOCKS + 1) // 2 * self.ROWS * self.pitch(dtype)
         return (triangle + 2 * self.ROWS * self.COLUMNS * self.LANES) * dtype.itemsize + 2 * ALIGNMENT
 
 
@@ -164,24 +168,24 @@ def substitute(
     )
     values = k.variables([pack([pointer[offset] for pointer in pointers]) for offset in offsets], "x")
     staged, pitch = _staged(k, a, batch, dtype, config), config.COLUMNS * lanes
-    solved = k.shared(dtype, 2 * rows * pitch, "solved")
+    solved, down = k.shared(dtype, 2 * rows * pitch, "solved"), config.pitch(dtype)
     with k.when(scales > 0):
         k.assign(values, [scaled(alpha, value) for value in values])
     k.barrier()
 
     for turn in k.loop(0, (a.size + (rows - 1)) // rows, name="turn"):
-        factors = staged.at((block * (block + 1) // 2 + turn) * rows**2)
+        factors = staged.at((block * (block + 1) // 2 + turn) * (rows * down))
         posted = solved.at(turn % 2 * (rows * pitch) + place)
         with k.when(both(block <= turn, block >= turn)):
             for j, value in enumerate(values):
-                column = factors.load(j * rows, rows)
+                column = factors.load(j * down, rows)
                 k.assign([value], [value if a.unit else _quotient(value, column[j])])
                 _subtract(k, values[j + 1 :], column[j + 1 :], value)
                 posted.store(j * pitch, unpack(value, lanes))
         k.barrier()
         with k.when(block > turn):
             for step in k.loop(0, rows, unroll=4, name="j"):
-                _subtract(k, values, factors.load(step * rows, rows), pack(posted.load(step * pitch, lanes)))
+                _subtract(k, values, factors.load(step * down, rows), pack(posted.load(step * pitch, lanes)))
 
     for i, (offset, value) in enumerate(zip(offsets, values, strict=True)):
         # With alpha = 0 the triangle has no effect, even if it holds NaNs.
@@ -194,14 +198,14 @@ def _staged(
     k: Kernel, a: Triangle, batch: Sequence[Index], dtype: DType, config: SubstitutionConfig
 ) -> Memory:
     """The blocks on and below the diagonal, row after row, each by columns. What is not stored is ones."""
-    rows, dtype = config.ROWS, at_precision(a.view.memory.dtype, dtype)
+    rows, pitch, dtype = config.ROWS, config.pitch(dtype), at_precision(a.view.memory.dtype, dtype)
     staged, matrix = (
-        k.shared(dtype, config.BLOCKS * (config.BLOCKS + 1) // 2 * rows**2, "staged"),
+        k.shared(dtype, config.BLOCKS * (config.BLOCKS + 1) // 2 * rows * pitch, "staged"),
         a.view.at(batch),
     )
     # The rows of blocks from both ends pair up into a rectangle, which has no gaps.
     pairs, wide = ceil_div(config.BLOCKS, 2), config.BLOCKS + 1 - config.BLOCKS % 2
-    for items in k.deal(pairs * wide * rows**2, 1, looped=1 if k.limits.is_cpu else 8):
+    for items in k.deal(pairs * wide * rows**2, 1, looped=1 if k.limits.is_cpu else 17):
         loaded = []
         for item in items:
             pair, along = item // rows**2 // wide, item // rows**2 % wide
@@ -212,7 +216,7 @@ def _staged(
             exists = item < pairs * wide * rows**2
             stored = both(exists, row < a.size, column + int(a.unit) <= row)
             offset = row * a.view.strides[-2] + column * a.view.strides[-1]
-            spot = (down * (down + 1) // 2 + across) * rows**2 + x * rows + y
+            spot = (down * (down + 1) // 2 + across) * (rows * pitch) + x * pitch + y
             loaded.append((exists, spot, stored, k.only_if(stored, partial(matrix.fetch, offset, 1))))
         for exists, spot, stored, fetched in loaded:
             with k.when(exists):

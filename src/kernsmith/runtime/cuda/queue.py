@@ -15,6 +15,8 @@ from .driver import check
 
 _LARGEST_SPARE, _MOST_SPARES = 1 << 22, 4
 """A few small blocks of each size are reused without the driver, whose pool costs more than a launch."""
+_SCRATCH_SHIFT = 10
+"""So is scratch of up to a thousandth of the memory. A call that needs more hides the driver's time."""
 
 
 class CudaQueue(Queue):
@@ -31,15 +33,18 @@ class CudaQueue(Queue):
         status, state = cu.cuStreamIsCapturing(self.handle)
         return not status and bool(state)
 
-    def allocate(self, nbytes: int) -> Allocation:
+    def allocate(self, nbytes: int, largest_spare: int = _LARGEST_SPARE) -> Allocation:
         spares = None
-        if not self.handle and nbytes <= _LARGEST_SPARE:
+        if not self.handle and nbytes <= largest_spare:
             nbytes = ceil_power_of_two(nbytes)
             spares = self.context.spares[nbytes]
             with suppress(IndexError):
                 return _StreamOrdered(spares.pop(), self, spares)
         with self.context.current():
             return _StreamOrdered(self.context.allocate(nbytes, self.handle), self, spares)
+
+    def scratch(self, nbytes: int) -> Allocation:
+        return self.allocate(nbytes, max(_LARGEST_SPARE, self.context.device.memory >> _SCRATCH_SHIFT))
 
     def upload(self, data: HostArray) -> Allocation:
         allocation, host = self.allocate(data.nbytes), data.ctypes.data

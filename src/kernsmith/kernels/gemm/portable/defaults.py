@@ -1,5 +1,6 @@
 """Untuned configs for GEMM: a few tiles for each class of device, and a model that picks among them."""
 
+from dataclasses import replace
 from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
@@ -55,6 +56,20 @@ _BUSY_THREADS = 256
 
 def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
     return min(_rated(sizes, dtype, limits), key=lambda pair: pair[0])[1]
+
+
+def for_shallow(sizes: Sizes, dtype: DType, width: int, limits: Limits) -> GemmConfig | None:
+    """With so little to sum, all that counts is that a warp's stores, `width` wide, lie side by side."""
+    if (
+        limits.is_cpu
+        or limits.max_threads < 128
+        or sizes.k >= 32
+        or sizes.m < 96
+        or sizes.m * sizes.n < 1 << 16
+    ):
+        return None
+    config = arranged(Tile(512 // dtype.itemsize, 32, 8, 32, 4, 1), dtype)
+    return replace(config, VWM=gcd(width, config.VWM), MDIMA=32)
 
 
 def suggested(limits: Limits, dtype: DType) -> list[Tile]:

@@ -41,7 +41,9 @@ class Portable(Engine[GemmConfig]):
         if given.get("GEMMK", 0) != 0:
             raise ConfigError("GEMMK=1 is CLBlast's second kernel, which kernsmith does not have")
         given = {name: value for name, value in given.items() if _CLBLAST_FIXED.get(name) != value}
-        config = defaults.tile_for(sizes, dtype, limits).updated(given)
+        width = gcd(sizes.m, vector_width(product.target, 4, limits))
+        config = defaults.for_shallow(sizes, dtype, width, limits) or defaults.tile_for(sizes, dtype, limits)
+        config = config.updated(given)
         if given.keys() & _SHAPE:
             config.require_within(range(1, 1025), *_SHAPE)
             if limits.is_cpu and config.threads == 1:

@@ -87,10 +87,7 @@ class Finish:
         place: Place,
         doubt: Flag,
     ) -> None:
-        """Store a team's tile, in which this warp's part starts at `corner`.
-
-        The team has done with `room`, or will have at its next barrier if there is a `retry`.
-        """
+        """Store a team's tile, in which this warp's part starts at `corner`. `room` is the team's to use."""
         if not self.retry:
             self._store(team, room, sums, corner, place)
             return

@@ -22,7 +22,7 @@ from .config import HopperConfig
 from .engine import TensorEngine
 from .feeds import Feed, Strips, as_three_axes
 from .finish import retry_config, room_bytes
-from .hopper_kernel import ROWS, WARPGROUP, Schedule, gemm_hopper
+from .hopper_kernel import ROWS, WARPGROUP, gemm_hopper
 from .ring import ring_bytes
 
 
@@ -42,12 +42,14 @@ class Hopper(TensorEngine[HopperConfig]):
     def tiles(self) -> Iterator[HopperConfig]:
         for count in self.planes:
             arithmetic = self.arithmetic(HopperConfig(self.number, 0, 0, 0, PLANES=count))
-            depth = 32 if count == 3 else 128 // arithmetic.element.itemsize
+            deepest = 128 // arithmetic.element.itemsize
             for across in range(32, 193 if arithmetic.promotes else 257, 16 * self.parts):
                 for down, cluster in ((ROWS, 1), (2 * ROWS, 1), (2 * ROWS, 2)):
                     if (across in (32, 64, 128) or down > ROWS) and (across >= 128 or cluster == 1):
-                        tile = across // self.parts, down // self.parts, depth
-                        yield HopperConfig(self.number, *tile, PLANES=count, CLUSTER=cluster)
+                        # Three planes of a wide tile leave no room for the deeper step.
+                        for depth in (deepest, 32)[: 1 + (count == 3)]:
+                            tile = across // self.parts, down // self.parts, depth
+                            yield HopperConfig(self.number, *tile, PLANES=count, CLUSTER=cluster)
 
     def suited(self, shape: HopperConfig) -> HopperConfig:
         self._constrain_tile(shape)
@@ -59,6 +61,11 @@ class Hopper(TensorEngine[HopperConfig]):
     def constrain(self, config: HopperConfig) -> None:
         self._constrain_tile(config)
         super().constrain(config)
+        splitting = config.PLANES == 3 and not config.PACKB
+        held = config.MWG + 3 * config.KWG // 4 * splitting
+        config.require(
+            not splitting or held <= 216, "a thread's sums and its share of B fill at most 216 registers"
+        )
         config.require_fit(self._threads(config), self.shared_bytes(config), self.limits)
 
     def _constrain_tile(self, config: HopperConfig) -> None:
@@ -116,18 +123,23 @@ class Hopper(TensorEngine[HopperConfig]):
         b = yield from self._feed("b", config, arena)
         turn = max(1, self.limits.compute_units // config.CLUSTER)
         work = self.divide(config, config.NWG * config.CLUSTER, arena, turn)
-        clusters = min(work.pieces, turn)
+        schedule = work.schedule(turn)
         arguments = (
             a,
             b,
             self.finish(work, self._retry(config)),
-            Schedule(work.tiling, Size("pieces", work.pieces), Size("clusters", clusters)),
+            schedule,
             self.arithmetic(config),
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
             self._room_bytes(config),
         )
         yield Step(
-            gemm_hopper, arguments, clusters * config.CLUSTER, self._threads(config), 1, config.CLUSTER
+            gemm_hopper,
+            arguments,
+            schedule.turn.value * config.CLUSTER,
+            self._threads(config),
+            1,
+            config.CLUSTER,
         )
         yield from work.closing
 

@@ -1,14 +1,13 @@
 """The wgmma kernel. Groups stay resident; in each, one thread feeds warpgroups that multiply 64 rows each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from ....codegen import Index, Kernel, Size, Value
+from ....codegen import Index, Kernel, Value
 from ....codegen.ptx import WARP, Flag, Updated, asm, pin, uniform
 from ....codegen.teams import Team
 from ....codegen.values import define
 from ....core.dtypes import HALVES, float32, is_complex
-from ..tiling import Place, Tiling
+from ..tiling import Place, Schedule
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import HopperConfig
 from .feeds import Feed
@@ -19,18 +18,11 @@ from .ring import Ring
 WARPGROUP, ROWS = 4 * WARP, 64
 
 
-@dataclass(frozen=True)
-class Schedule:
-    tiling: Tiling
-    pieces: Size
-    clusters: Size
-
-    def places(self, k: Kernel, cluster: int) -> Iterator[Place]:
-        """Those of this group, as a loop on the device."""
-        first = k.let(k.group // cluster, "first")
-        for turn in k.loop(0, (self.pieces - first + self.clusters - 1) // self.clusters, name="turn"):
-            place = self.tiling.locate(k, k.let(first + turn * self.clusters, "piece"))
-            yield place._replace(tile_n=k.let(place.tile_n * cluster + k.rank, "tile_n"))
+def _places(k: Kernel, schedule: Schedule, cluster: int) -> Iterator[Place]:
+    """Those of this group, as a loop on the device. Each piece is shared by a cluster."""
+    for piece in schedule.numbers(k, k.let(k.group // cluster, "first")):
+        place = schedule.tiling.locate(k, piece)
+        yield place._replace(tile_n=k.let(place.tile_n * cluster + k.rank, "tile_n"))
 
 
 def gemm_hopper(
@@ -52,7 +44,7 @@ def gemm_hopper(
             asm(f"setmaxnreg.{'dec' if produces else 'inc'}.sync.aligned.u32 {40 if produces else 232};")
         if produces:
             with k.when(k.thread % WARPGROUP < 1):
-                for place in schedule.places(k, config.CLUSTER):
+                for place in _places(k, schedule, config.CLUSTER):
                     for start in k.loop(place.begin, place.end, config.KWG, name="start"):
                         stage = ring.claim()
                         a.load(k, ring, stage, place.batch, place.tile_m, start)
@@ -62,7 +54,7 @@ def gemm_hopper(
             continue
         room = rooms.at(role * room_bytes)
         team, parts = Team(k, WARPGROUP, room, room_bytes, role), 1 + is_complex(finish.c.precision)
-        for place in schedule.places(k, config.CLUSTER):
+        for place in _places(k, schedule, config.CLUSTER):
             doubt = Flag("doubt")
             totals = _sum(team, ring, a, b, role * ROWS, place, arithmetic, doubt)
             sums: Fragments = [[list(totals[i : i + 2]) for i in range(y, len(totals), 4)] for y in (0, 2)]

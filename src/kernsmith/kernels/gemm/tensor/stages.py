@@ -40,13 +40,21 @@ class Stages:
     """A ring of tiles, each `depth` along K, as they are stored."""
 
     def __init__(
-        self, k: Kernel, operand: Operand, batch: Sequence[Index], tile: Index, depth: int, room: Memory
+        self,
+        k: Kernel,
+        operand: Operand,
+        batch: Sequence[Index],
+        tile: Index,
+        depth: int,
+        room: Memory,
+        distance: int,
     ) -> None:
+        """The stages lie `distance` elements apart in `room`."""
         view, deep = operand.view, operand.deep
         self._k, self._view, self._deep, self._dtype = k, view, deep, view.memory.dtype
         self._overhangs = operand.overhangs
         self._rows, self._pitch = stage_shape(self._dtype, deep, operand.tile, depth)
-        self._run, self._size = depth if deep else operand.tile, self._rows * self._pitch
+        self._run, self._size = depth if deep else operand.tile, distance
         self._shared = replace(
             retyped(room, self._dtype, "staged"), conj=view.memory.conj, neg=view.memory.neg
         )

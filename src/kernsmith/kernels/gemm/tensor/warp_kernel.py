@@ -6,11 +6,11 @@ from math import prod
 from typing import Any
 
 from ....codegen import Index, Kernel, choose
-from ....codegen.ptx import WARP, Flag, Updated, asm
+from ....codegen.ptx import WARP, Flag, Updated, asm, settle
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
-from ....core.dtypes import HALVES, float64, is_complex
-from ..tiling import Tiling
+from ....core.dtypes import HALVES, DType, complex128, float64, is_complex
+from ..tiling import Place, Schedule
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
 from .finish import BYTE, Finish, Fragments
@@ -22,35 +22,81 @@ def gemm_warps(
     a: Operand,
     b: Operand,
     finish: Finish,
-    tiling: Tiling,
+    schedule: Schedule,
     arithmetic: Arithmetic,
     config: WarpConfig,
-    room_bytes: int,
+    rooms: tuple[int, int],
 ) -> None:
-    """One tile of C = A @ B. The stages, and then the finish, use the same shared memory."""
-    place, room, dtype = tiling.locate(k, k.group), k.shared(BYTE, room_bytes, "room"), a.view.memory.dtype
-    first_bytes = config.STAGES * prod(stage_shape(dtype, a.deep, a.tile, config.KWG)) * dtype.itemsize
-    rings = (
-        Stages(k, b, place.batch, place.tile_n, config.KWG, room.at(first_bytes)),
-        Stages(k, a, place.batch, place.tile_m, config.KWG, room),
-    )
+    """Tiles of C = A @ B. The finish uses the `rooms` bytes, from and to, of the stages' shared memory."""
+    shared, dtype = k.shared(BYTE, rooms[1], "stages"), a.view.memory.dtype
+    sizes = [prod(stage_shape(dtype, each.deep, each.tile, config.KWG)) for each in (a, b)]
     warp, spans = k.thread // WARP, (config.NWG // config.NWARPS, config.MWG // config.MWARPS)
     corner = k.let(warp // config.MWARPS * spans[0], "y"), k.let(warp % config.MWARPS * spans[1], "x")
-    down, across = (span // OCTET * (1 + is_complex(dtype)) for span in spans)
+
+    def supply(place: Place) -> _Supply:
+        rows = Stages(
+            k, b, place.batch, place.tile_n, config.KWG, shared.at(sizes[0] * dtype.itemsize), sum(sizes)
+        )
+        return _Supply(
+            k, (rows, Stages(k, a, place.batch, place.tile_m, config.KWG, shared, sum(sizes))), place, config
+        )
+
+    first = schedule.tiling.locate(k, k.group)
+    (source := supply(first)).start()
+    for piece in schedule.numbers(k, k.group) if config.RESIDENT else [k.group]:
+        place = schedule.tiling.locate(k, piece) if config.RESIDENT else first
+        doubt = Flag("doubt")
+        sums = _sum(
+            k, supply(place) if config.RESIDENT else source, dtype, corner, spans, arithmetic, config, doubt
+        )
+        if config.RESIDENT:  # the next tile's loads run while this one is stored
+            with k.when(piece + schedule.turn < schedule.pieces):
+                supply(schedule.tiling.locate(k, piece + schedule.turn)).start()
+        start, room = (
+            (place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]),
+            shared.at(rooms[0]),
+        )
+        finish.run(Team(k, k.threads, room, rooms[1] - rooms[0]), room, sums, start, place, doubt)
+
+
+class _Supply:
+    """Of one piece's tiles: B's, and A's."""
+
+    def __init__(self, k: Kernel, rings: tuple[Stages, Stages], place: Place, config: WarpConfig) -> None:
+        self._k, self.rings, self._place, self._config = k, rings, place, config
+        self.steps = k.let((place.end - place.begin + (config.KWG - 1)) // config.KWG, "steps")
+
+    def start(self) -> None:
+        """Load all the stages but the last."""
+        for step in self._k.loop(0, self._config.STAGES - 1, name="step"):
+            for put in self.load(step):
+                put()
+
+    def load(self, step: Index) -> list[Callable[[], None]]:
+        start = self._k.let(self._place.begin + step * self._config.KWG, "start")
+        end = choose(step < self.steps, self._place.end, start)
+        puts = [ring.fill(step % self._config.STAGES, start, end) for ring in self.rings]
+        asm("cp.async.commit_group;")
+        return puts
+
+
+def _sum(
+    k: Kernel,
+    supply: _Supply,
+    dtype: DType,
+    corner: tuple[Index, Index],
+    spans: tuple[int, int],
+    arithmetic: Arithmetic,
+    config: WarpConfig,
+    doubt: Flag,
+) -> Fragments:
+    """A warp's part of one tile, once the supply has started. At the end the stages are free."""
+    (down, across), rings = (span // OCTET * (1 + is_complex(dtype)) for span in spans), supply.rings
     sums: Fragments = [
         [[define("0", arithmetic.total, stem="sum") for _ in range(2)] for _ in range(across)]
         for _ in range(down)
     ]
     smallest = Smallest()
-    steps = k.let((place.end - place.begin + (config.KWG - 1)) // config.KWG, "steps")
-
-    def load(step: Index) -> list[Callable[[], None]]:
-        start = k.let(place.begin + step * config.KWG, "start")
-        puts = [
-            ring.fill(step % config.STAGES, start, choose(step < steps, place.end, start)) for ring in rings
-        ]
-        asm("cp.async.commit_group;")
-        return puts
 
     def read(step: Index, depth: int) -> list[list[Real]]:
         """The octets of rows, and then those of columns."""
@@ -78,14 +124,11 @@ def gemm_warps(
         asm(f"cp.async.wait_group {config.STAGES - 2};")
         k.barrier()
 
-    for step in k.loop(0, config.STAGES - 1, name="step"):
-        for put in load(step):
-            put()
     arrive([])
     depths = range(0, config.KWG, arithmetic.depth)
     held: list[Any] = [k.variables(octet, "held") for octet in read(0, 0)] if config.DOUBLE else []
-    for step in k.loop(0, steps, name="step"):
-        octets, puts = held, load(k.let(step + (config.STAGES - 1), "ahead"))
+    for step in k.loop(0, supply.steps, name="step"):
+        octets, puts = held, supply.load(k.let(step + (config.STAGES - 1), "ahead"))
         for depth in depths:
             if not config.DOUBLE:
                 multiply(read(step, depth))
@@ -97,14 +140,12 @@ def gemm_warps(
             octets = following
         k.assign(chain(*held), chain(*octets)) if config.DOUBLE else arrive(puts)
     asm("cp.async.wait_group 0;")
-
-    doubt = Flag("doubt")
+    k.barrier()
     if arithmetic.splits:
         doubt.note(smallest.is_too_small)
-    else:
-        k.barrier()
-    start = place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]
-    finish.run(Team(k, k.threads, room, room_bytes), room, sums, start, place, doubt)
+    if dtype == complex128:
+        settle(total for row in sums for pair in row for total in pair)
+    return sums
 
 
 def _accumulate(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -29,6 +30,9 @@ _TILES = (
     (128, 64, 128, 2, 2),
     (64, 128, 128, 2, 4),
     (64, 64, 128, 2, 2),
+    (64, 64, 128, 2, 4),
+    (64, 64, 64, 2, 2),
+    (48, 48, 64, 2, 1),
     (64, 32, 128, 2, 2),
     (32, 64, 128, 1, 4),
     (32, 32, 256, 2, 2),
@@ -46,27 +50,21 @@ class Warps(TensorEngine[WarpConfig]):
     scales = False
 
     def tiles(self) -> Iterator[WarpConfig]:
-        parts, ahead = self.parts, int(real_part(self.dtype) == float64)
-        for across, down, nbytes, warps_m, warps_n in _TILES:
-            m, n, depth = (
-                max(across // parts, OCTET * warps_m),
-                down // parts,
-                nbytes * parts // self.dtype.itemsize,
-            )
-            # A small local memory holds only shallower steps.
-            for k in (depth, depth // 2)[: 1 + (self.limits.shared_bytes < 1 << 16)]:
-                for stages in (2,) if self._waits else (2, 3, 4):
-                    yield WarpConfig(
-                        self.number,
-                        m,
-                        n,
-                        k,
-                        stages,
-                        self.planes[0],
-                        MWARPS=warps_m,
-                        NWARPS=warps_n,
-                        DOUBLE=ahead,
-                    )
+        parts, is_double = self.parts, real_part(self.dtype) == float64
+        for across, down, nbytes, *warps in _TILES:
+            m, n = max(across // parts, OCTET * warps[0]), down // parts
+            if is_double and m * n * parts**2 == 128 * prod(warps):
+                warps[warps[1] > 1] //= 2
+            depth = nbytes * parts // self.dtype.itemsize
+            depths = (depth, depth // 2)[
+                : 1 + (self.limits.shared_bytes < 1 << 16)
+            ]  # for a small local memory
+            staying = FLAG[: 1 + (is_double and across * down >= 4096)]
+            for k, stages, stays in product(depths, (2,) if self._waits else (2, 3, 4), staying):
+                shape = WarpConfig(
+                    self.number, m, n, k, stages, self.planes[0], MWARPS=warps[0], NWARPS=warps[1]
+                )
+                yield replace(shape, DOUBLE=int(is_double), RESIDENT=stays)
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
         a, b = (each.foreign for each in self.traits)
@@ -78,7 +76,7 @@ class Warps(TensorEngine[WarpConfig]):
     def constrain(self, config: WarpConfig) -> None:
         super().constrain(config)
         config.require_within(_WARPS, "MWARPS", "NWARPS")
-        config.require_within(FLAG, "DOUBLE")
+        config.require_within(FLAG, "DOUBLE", "RESIDENT")
         config.require_within(range(1, 513), "MWG", "NWG", "KWG")
         rows, depth = 2 * OCTET // self.parts, self.arithmetic(config).depth
         config.require(config.MWG % (OCTET * config.MWARPS) == 0, f"{OCTET} * MWARPS divides MWG")
@@ -86,6 +84,11 @@ class Warps(TensorEngine[WarpConfig]):
         config.require(config.KWG % depth == 0, f"{depth} divides KWG")
         most = min(_MOST_SUM_REGISTERS, 32768 // _threads(config))
         config.require(self._sum_registers(config) <= most, f"a thread's sums fill at most {most} registers")
+        # With one block, ptxas 13 lets a step's first instruction read sums that the last has yet to write.
+        blocks = config.MWG * config.NWG * self.parts**2 // (4 * _threads(config))
+        config.require(
+            blocks > 1 or real_part(self.dtype) != float64, "in float64, a warp has more than 128 real sums"
+        )
         moved = (config.MWG + config.NWG) * config.KWG
         config.require(moved <= 128 * _threads(config), "a thread stages at most 128 elements at a step")
         config.require_fit(_threads(config), self.shared_bytes(config), self.limits)
@@ -95,7 +98,7 @@ class Warps(TensorEngine[WarpConfig]):
             **dict.fromkeys(("MWG", "NWG"), (8, 16, 32, 48, 64, 96, 128, 256)),
             "KWG": (8, 16, 32, 64, 128),
             **dict.fromkeys(("MWARPS", "NWARPS"), _WARPS),
-            "DOUBLE": FLAG,
+            **dict.fromkeys(("DOUBLE", "RESIDENT"), FLAG),
             **super().space(),
         }
 
@@ -131,6 +134,7 @@ class Warps(TensorEngine[WarpConfig]):
             line_bytes=(nbytes, nbytes),
             width=self.store_width,
             packing=(2 * config.PACKA, 2 * config.PACKB),
+            stays=config.RESIDENT,
         )
 
     @cached_property
@@ -169,13 +173,13 @@ class Warps(TensorEngine[WarpConfig]):
 
     def shared_bytes(self, config: WarpConfig) -> int:
         finishing = room_bytes(config.MWARPS * config.NWARPS, self.product.precision, self._retry(config))
-        return max(config.STAGES * self._stage_bytes(config), finishing)
+        return max(config.STAGES * self._stage_bytes(config), self._kept_bytes(config) + finishing)
 
     def lower(self, config: WarpConfig, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        product, operands = self.product, []
+        operands = []
         for name, factor, tile, packs in (
-            ("a", product.a, config.MWG, config.PACKA),
-            ("b", product.b, config.NWG, config.PACKB),
+            ("a", self.product.a, config.MWG, config.PACKA),
+            ("b", self.product.b, config.NWG, config.PACKB),
         ):
             deep = is_deep(factor)
             if packs:
@@ -186,18 +190,23 @@ class Warps(TensorEngine[WarpConfig]):
             view, extent = View.of(f"{name}_tiles", rows, width, constant=True), factor.shape[-1]
             overhangs = rows.shape[-1] % width > 0
             operands.append(Operand(view, deep, Size(f"{name}_lines", extent), tile, overhangs))
-        work = self.divide(config, config.NWG, arena)
+        turn = config.RESIDENT * self._fitting(config) * self.limits.compute_units
+        work = self.divide(config, config.NWG, arena, turn)
         arguments = (
             *operands,
             self.finish(work, self._retry(config)),
-            work.tiling,
+            schedule := work.schedule(turn),
             self.arithmetic(config),
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
-            self.shared_bytes(config),
+            (self._kept_bytes(config), self.shared_bytes(config)),
         )
         residents = self._fitting(config) * (self.limits.backend == "cuda")
-        yield Step(gemm_warps, arguments, work.pieces, _threads(config), residents)
+        yield Step(gemm_warps, arguments, schedule.turn.value, _threads(config), residents)
         yield from work.closing
+
+    def _kept_bytes(self, config: WarpConfig) -> int:
+        """The stages that are being loaded while a tile is stored."""
+        return config.RESIDENT * (config.STAGES - 1) * self._stage_bytes(config)
 
     def _stage_bytes(self, config: WarpConfig) -> int:
         return self.dtype.itemsize * sum(

@@ -17,7 +17,7 @@ from ..product import as_stored, is_deep
 from .kernel import Stack, TinyConfig, gemm_tiny
 
 _LARGEST, _LARGEST_ON_CPU, _FEWEST = 64, 8, 32
-_LOCAL_BANDWIDTH = 170_000
+_LOCAL_BANDWIDTH = 125_000
 """Bytes a microsecond, on each compute unit."""
 _MOST_MOVED = 128
 """Elements of one operand that a work-item stages."""
@@ -48,7 +48,7 @@ class Tiny(Engine[TinyConfig]):
         if limits.is_cpu and not config.STAGED:
             return config
         items, most = self._items(config), min(limits.max_threads, 256)
-        room = min(limits.shared_bytes, 32768) // (size * max(m * n, (m + n) * (k + 4)))
+        room = min(limits.shared_bytes, 40960) // (size * max(m * n, (m + n) * (k + 4)))
         whole = ALIGNMENT // gcd(ALIGNMENT, *(each * size for each in (m * n, m * k, n * k)))
         matrices = max(1, min(room, most // items, round_up(max(1, 128 // items), whole)))
         config = replace(config, MATRICES=matrices).updated(given)
@@ -81,7 +81,11 @@ class Tiny(Engine[TinyConfig]):
             return 0
         # Reads of local memory are what it can run short of, the more so where they are not vectors.
         reads = self._items(config) * (config.MWI + config.NWI) * k * product.precision.itemsize * batch
-        reading = reads / (_LOCAL_BANDWIDTH * limits.compute_units) * (1 if m % 4 or k % 4 else 0.7)
+        reading = (
+            reads
+            / (_LOCAL_BANDWIDTH * limits.compute_units)
+            * (1 if m % 4 or k % 4 or product.precision.itemsize > 4 else 0.6)
+        )
         return 3 + max(reading, float(model.streaming(product.operand_bytes + product.target.nbytes, limits)))
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
