@@ -11,8 +11,8 @@ from ..routine import Loaded, added
 from ..views import Grid, View
 from .sums import Output
 
-_IN_FLIGHT = 16
-"""Elements that a work-item loads before it stores any."""
+_IN_FLIGHT = 384
+"""Bytes that a work-item loads before it stores any."""
 
 
 class Band(NamedTuple):
@@ -55,7 +55,7 @@ def stage_band(
         shared: Memory, source: Memory, total: int, place: Callable[[Index], tuple[Index, Index, Truth]]
     ) -> None:
         """`place` gives an element's index in shared memory, that in the source, and whether it is there."""
-        for numbers in k.deal(total, 4 * _IN_FLIGHT, _IN_FLIGHT):
+        for numbers in k.deal(total, most := _IN_FLIGHT // shared.dtype.itemsize, most // 2):
             places = [(number < total, *place(number)) for number in numbers]
             loaded = [
                 Loaded(k, source, offset, both(exists, present)) for exists, _, offset, present in places

@@ -16,6 +16,8 @@ MOST_STAGED_DIAGONALS = 160
 
 _SMALL = 1 << 14
 """Elements of a matrix that takes no longer than a second launch."""
+_WIDEST_STAGED = 56
+"""Wider bands leave room for too few groups, and a gather reads them in pieces that are large enough."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def crew_for(terms: int, sums: int, lanes: int, most: int, limits: Limits) -> Cr
     threads = group_size(limits)
     if limits.is_cpu:
         return Crew(min(64, threads), 1, 2)
-    while most * lanes < terms and sums * lanes < 1024 * limits.compute_units:
+    while most * lanes < terms and sums * lanes < 960 * limits.compute_units:
         lanes *= 2
     lanes = min(lanes, threads)
     share = max(1, ceil_div(terms, lanes))
@@ -58,39 +60,41 @@ def default(
 ) -> MatvecConfig:
     """For elements of `dtype`."""
     is_band = form.storage == "band"
-    align = min(32, floor_power_of_two(form.breadth // 3)) if is_band and not limits.is_cpu else 1
+    align = min(32, floor_power_of_two(form.breadth // 2)) if is_band and not limits.is_cpu else 1
     terms = term_count(form, 0 if by_diagonals else align)
     most = max(2, min(12, 64 // max(4, sums.itemsize) // len(form.sides)))
-    lanes = (
-        1 if by_diagonals else min(ceil_power_of_two(ceil_div(terms, most)), 8 if False in form.sides else 32)
+    widest = 1 if by_diagonals else 32 if False not in form.sides else 8 if terms > 128 else 4
+    crew = crew_for(
+        terms, batch * form.shape[0], min(widest, ceil_power_of_two(ceil_div(terms, most))), most, limits
     )
-    crew = crew_for(terms, batch * form.shape[0], lanes, most, limits)
     tile, method = TileConfig(crew.threads, 1, 1, 1, 1, 1), GATHER
     if form.count >= _SMALL and not by_diagonals:
         if not is_band or form.breadth >= (64 if limits.is_cpu else 384):
             tile, method = _tile(form, dtype, sums, batch, limits), TILES
-        elif not limits.is_cpu and 8 < form.below + form.above < MOST_STAGED_DIAGONALS:
-            threads = min(128, crew.threads)
-            if band_of(form, threads).shared_count * sums.itemsize <= min(limits.shared_bytes, 56 << 10):
-                tile, method = replace(tile, DIMX=threads), STAGE
+        elif not limits.is_cpu and 4 <= form.below + form.above < _WIDEST_STAGED:
+            for threads in (max(1, crew.threads // 2), crew.threads):
+                if band_of(form, threads).shared_count * sums.itemsize <= min(limits.shared_bytes, 64 << 10):
+                    tile, method = replace(tile, DIMX=threads), STAGE
     return MatvecConfig(**vars(tile), METHOD=method, LANES=crew.lanes, UNROLL=crew.unroll, ALIGN=align)
 
 
 def _tile(form: Form, dtype: DType, sums: DType, batch: int, limits: Limits) -> TileConfig:
-    along, down = True in form.sides, False in form.sides
+    along, down, is_band = True in form.sides, False in form.sides, form.storage == "band"
     if limits.is_cpu:
         tile, most = TileConfig.suiting(form, dtype, limits, 64, 4, 8 if down else 4), 16
     else:
-        runs = 1 if dtype.itemsize < 4 or dtype.itemsize < sums.itemsize else 2
-        across, rows = (
-            32 if down or form.is_bounded else 256,
-            2 if form.is_bounded and (down or runs == 1) else 4,
-        )
-        tile, most = TileConfig.suiting(form, dtype, limits, across, runs, rows), 16 if down else 1
+        runs = 1 if is_band or dtype.itemsize < max(4, sums.itemsize) else 2
+        rows = 2 if form.is_bounded and ((down and not is_band) or dtype.itemsize < 4) else 4
+        tile = TileConfig.suiting(form, dtype, limits, 32 if down or form.is_bounded else 256, runs, rows)
+        most = 4 if is_band else 16 if down else 1
     while shared_sums(tile, along, down) * sums.itemsize > limits.shared_bytes and tile.threads > 1:
         tile = replace(tile, DIMY=tile.DIMY // 2) if tile.DIMY > 1 else replace(tile, DIMX=tile.DIMX // 2)
-    if form.storage == "band":
-        most = min(most, max(1, form.breadth // (4 * tile.step)))
+    if is_band:
+        most = min(most, form.breadth // (4 * tile.step))
     # Taller tiles leave fewer partial sums, as long as there are enough of them to fill the device.
-    steps = batch * form.count // (tile.step * tile.width * 6 * limits.compute_units)
-    return replace(tile, STEPS=max(1, min(most, steps, ceil_div(form.lines, tile.step))))
+    steps = min(most, batch * form.count // (tile.step * tile.width * 6 * limits.compute_units))
+    if down and not (form.is_bounded or limits.is_cpu):  # equal tiles do best in a single wave
+        wave, across = 4 * limits.compute_units, batch * max(1, ceil_div(form.length, tile.width))
+        if wave % across < wave // 8 and (single := ceil_div(form.lines, tile.step * (wave // across))) <= 64:
+            steps = single
+    return replace(tile, STEPS=max(1, min(steps, ceil_div(form.lines, tile.step))))

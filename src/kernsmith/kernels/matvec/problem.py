@@ -138,8 +138,11 @@ class Matvec(MatrixRoutine[MatvecConfig]):
         output, threads = self._output(matrix, x), config.threads
         if config.METHOD == STAGE:
             blocks = Grid.of("blocks", (*self.batch, ceil_div(form.shape[0], threads)))
-            arguments = matrix, x, output, blocks, band_of(form, threads), self._dtype
-            yield Step(stage_band, arguments, blocks.count.value, threads)
+            band = band_of(form, threads)
+            arguments = matrix, x, output, blocks, band, self._dtype
+            fitting = limits.shared_bytes // (band.shared_count * self._dtype.itemsize)
+            residents = max(1, min(fitting, 1024 // threads, 16))
+            yield Step(stage_band, arguments, blocks.count.value, threads, residents)
             return
         align = 0 if self._by_diagonals else config.ALIGN
         sides = [Products(matrix, x, along, align) for along in form.sides]

@@ -60,7 +60,9 @@ class Solve(MatrixRoutine[SolveConfig]):
             if limits.is_cpu:
                 threads, lanes = block, block if self.form.transposed else 1
             else:
-                threads = group_size(limits, max(block, min(512, block * block // 16)))
+                threads = group_size(
+                    limits, max(block, min(256 if self.form.transposed else 512, block * block // 16))
+                )
                 lanes = min(8, block)
             blocks = ceil_div(n, block)
             chain = limits.waits and few and blocks > 1

@@ -14,14 +14,11 @@ from ...core.limits import Limits
 from ..copy.config import SECTOR_BYTES
 from ..family import FLAG, Arena, Judge, Key, Setting, Settings
 from ..matrix import Form, MatrixRoutine
-from ..routine import judge_sums
+from ..routine import group_size, judge_sums
 from ..scalars import Coefficient, host_value, widened
 from ..tiles import TileConfig, Tiling
 from ..views import View, vector_width
 from .kernels import update_tile
-
-_SHORTEST_SKEWED = 1024
-"""A skew adds tiles with guards at both ends of a line, which shorter ones do not earn back."""
 
 
 @dataclass(frozen=True)
@@ -78,23 +75,30 @@ class Update(MatrixRoutine[UpdateConfig]):
         off_sector = (
             form.storage == "packed" or gcd(self.target.alignment, self.target.byte_strides[-2]) < ALIGNMENT
         )
-        skew = off_sector and self._can_skew(limits) and form.length >= _SHORTEST_SKEWED
+        longest_whole = (
+            2 * group_size(limits) * min(8, ALIGNMENT // dtype.itemsize) // (1 + 3 * form.is_bounded)
+        )
+        # Groups that share a sector write it in parts, which is slow: so a group has whole lines, or a skew.
+        skew = off_sector and self._can_skew(limits) and form.length > longest_whole
         if limits.is_cpu:
-            tile = TileConfig.suiting(form, dtype, limits, 64, 2, 4)
+            shape = 64, 2, 4
         elif skew:
-            tile = TileConfig.suiting(form, dtype, limits, 32, 2, 1)
-        else:
-            rows = (
-                1
-                if dtype.itemsize < 4
-                else 2
-                if form.is_bounded or off_sector
-                else 4
-                if form.length < 256
-                else 1
+            shape = (
+                (32, 4 if form.length >= 4096 and dtype.itemsize > 2 else 2, 1)
+                if form.is_bounded
+                else (64, 1, 1)
             )
-            tile = TileConfig.suiting(form, dtype, limits, 32, 1, rows)
-        return UpdateConfig(**vars(tile), SKEW=int(skew)).updated(given)
+        elif off_sector and not form.is_bounded:
+            shape = 256, 1 + (2 * form.length > longest_whole), 1
+        else:
+            shape = (
+                32,
+                1,
+                2 if (form.is_bounded or form.lines < 256) and not off_sector and dtype.itemsize > 2 else 1,
+            )
+        return UpdateConfig(**vars(TileConfig.suiting(form, dtype, limits, *shape)), SKEW=int(skew)).updated(
+            given
+        )
 
     def _can_skew(self, limits: Limits) -> bool:
         target = self.target
