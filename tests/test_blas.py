@@ -107,6 +107,23 @@ def test_a_long_reduction_is_accurate_and_repeatable():
     assert blas.iamax(x) == 2_000_003
 
 
+def test_more_than_two_billion_elements(cuda):
+    torch = pytest.importorskip("torch")
+    if cuda.memory < 16 << 30:
+        pytest.skip("needs 16 GiB")
+    n = 47001
+    a, x = (
+        torch.zeros((n, n), dtype=torch.float16, device=cuda.id),
+        torch.ones(n, dtype=torch.float16, device=cuda.id),
+    )
+    a[-1, -2] = 3
+    blas.scal(a.view(-1), alpha=-2)
+    assert (blas.iamax(a.view(-1)), blas.nrm2(a.view(-1))) == (n * n - 2, 6)
+    assert (blas.gemv(a, x)[-1], blas.symv(a, x, uplo="L")[-2:].tolist()) == (-6, [-6, -6])
+    assert blas.trsv(a, x.clone(), uplo="L", diag="U")[-2:].tolist() == [1, 7]
+    assert blas.ger(x, x, a)[-1, -3:].tolist() == [1, -5, 1]
+
+
 def test_which_index_wins():
     assert blas.iamax(np.arange(27, dtype="float32")[::2]) == 13
     for values, expected in {

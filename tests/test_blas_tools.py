@@ -5,17 +5,19 @@ import re
 import shutil
 import subprocess
 import sys
+from random import Random
 
 import numpy as np
 import pytest
 from drawn_blas import CHECKS, check
-from support import THOROUGH, random
+from support import FLOATS, THOROUGH, random
 from test_cli import quick_and_private, run  # noqa: F401
 from test_nvrtc import GPUS, steps_of
 
 import kernsmith as ks
 from kernsmith.bench import Spec
 from kernsmith.bench.routines import ROUTINES
+from kernsmith.core.limits import Limits
 from kernsmith.kernels.family import Arena
 from kernsmith.plans import recording
 from kernsmith.tuning.errands import Job
@@ -100,6 +102,21 @@ def test_a_programs_problems_are_recorded(tmp_path, monkeypatch):
     assert [each.problem for each in recording.read_records(folder)] == [
         each.standalone() for each in problems
     ]
+
+
+@pytest.mark.parametrize("limits", [(32, 8192, 0), (128, 1 << 17, 0), (1024, 49136, 0), (4096, 32768, 64)])
+def test_every_default_is_legal(limits):
+    threads, shared, simd = limits
+    limits, draw = Limits("opencl", "generic", 20, threads, shared, True, simd), Random(threads).choice
+    for name, routine in list(ROUTINES.items()) * (50 if THOROUGH else 5):
+        shape = [draw([3, 9, 64, 101, 1000, 5000, 70001]) for _ in routine.sizes.split()]
+        choices = {"order": "CF", "trans": "NT", "uplo": "UL"} | dict.fromkeys(
+            ("k", "kl", "ku"), (0, 5, 50, 600)
+        )
+        options = {key: draw(each) for key, each in choices.items() if key in ("order", *routine.keywords)}
+        dtype = np.dtype("float32" if "sdot" in name else draw(FLOATS))
+        problem, _ = Spec(name, tuple(shape), dtype, draw([1, 1, 50]), options).posed()
+        assert all(step.groups > 0 and step.threads <= threads for step in steps_of(problem, limits, Arena()))
 
 
 LARGE = [

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from .. import blas
 from ..blas.arguments import whole
 from ..blas.storage import matrix_name
-from ..core.dtypes import DType
+from ..core.dtypes import DType, real_part
 from ..core.layout import Layout
 from ..kernels.family import Judge, Problem
 from ..kernels.patches import Window
@@ -68,7 +68,10 @@ class Routine:
             return Layout.contiguous(dtype, (*lead, shape[-1], shape[-2])).move_last(-2)
 
         shapes = self.shapes(self.values(shape, options))
-        layouts = {name: laid(dtype, lead + each) for name, each in shapes.items()}
+        layouts = {
+            name: laid(real_part(dtype) if name == "param" else dtype, lead + each)
+            for name, each in shapes.items()
+        }
         operation, checked, arrays, _ = self.function.describe(
             *layouts.values(), **self.arguments(shape, options)
         )

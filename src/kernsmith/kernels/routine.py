@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import sqrt
+from typing import ClassVar
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,7 @@ from ..core.dtypes import DType, HostArray, arithmetic, at_precision, unit_round
 from ..core.integers import floor_power_of_two
 from ..core.layout import Layout
 from ..core.limits import Limits
-from .family import C, Judge, Key, Problem, ragged
+from .family import C, Judge, Key, Problem, Settings, ragged
 from .scalars import widened
 
 POWERS = tuple(1 << exponent for exponent in range(11))
@@ -21,6 +22,8 @@ POWERS = tuple(1 << exponent for exponent in range(11))
 
 class Routine(Problem[C]):
     version = 1
+    for_one_shape: ClassVar[tuple[str, ...]] = ()
+    """The parameters whose tuned values do not carry over to another bucket of shapes."""
 
     @cached_property
     def precision(self) -> DType:
@@ -31,6 +34,11 @@ class Routine(Problem[C]):
     def traffic(self) -> int:
         written = list(self.layouts.values())[-self.outputs :] * self.updates
         return sum(each.distinct().nbytes for each in (*self.layouts.values(), *written))
+
+    def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> C:
+        if tuned.bucketed.shape != self.key.bucketed.shape:
+            settings = {name: value for name, value in settings.items() if name not in self.for_one_shape}
+        return super().adopt(settings, tuned, limits)
 
     def _key(self, operands: Iterable[Layout], words: Iterable[str], shape: Sequence[int]) -> Key:
         types = dict.fromkeys(each.dtype.name for each in operands)

@@ -15,6 +15,8 @@ from .matrix import Form, Matrix
 from .routine import POWERS, Loaded, group_size
 from .views import Grid, View, vector_width
 
+_MOST_LOADED = 256
+
 
 @dataclass(frozen=True)
 class TileConfig(Config):
@@ -51,7 +53,9 @@ class TileConfig(Config):
         self.require_within(POWERS, "DIMX", "DIMY")
         self.require_within(VECTOR_WIDTHS, "VW", "WPT", "ROWS")
         self.require_within(range(1, 4097), "STEPS")
-        self.require(self.VW * self.WPT * self.ROWS <= 256, "a work-item loads at most 256 elements at once")
+        self.require(
+            self.VW * self.WPT * self.ROWS <= _MOST_LOADED, f"VW * WPT * ROWS is at most {_MOST_LOADED}"
+        )
 
     @staticmethod
     def suiting(form: Form, dtype: DType, limits: Limits, across: int, runs: int, rows: int) -> "TileConfig":
@@ -62,7 +66,7 @@ class TileConfig(Config):
         if form.storage == "band":  # the tiles at a band's two edges are partly empty
             across = min(across, max(8, floor_power_of_two(form.breadth // (4 * width * runs))))
         across = min(across, threads, ceil_power_of_two(ceil_div(form.length, width * runs)))
-        rows = min(rows, ceil_power_of_two(form.lines))
+        rows = min(rows, ceil_power_of_two(form.lines), _MOST_LOADED // (width * runs))
         down = 1 if limits.is_cpu else min(threads // across, ceil_power_of_two(ceil_div(form.lines, rows)))
         if not limits.is_cpu:
             across = min(threads // down, ceil_power_of_two(ceil_div(form.length, width * runs)))

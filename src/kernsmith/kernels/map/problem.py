@@ -101,8 +101,13 @@ class Map(Routine[CopyConfig]):
 
     def propose(self, limits: Limits, given: Settings) -> CopyConfig:
         config = self._copy.propose(limits, {})
-        if self.formula == "swap" and not limits.is_cpu:  # measured: 98% of the ceiling, against 93%
-            config = replace(config, COPY_WPT=max(2, config.COPY_WPT))
+        if not limits.is_cpu:
+            if self.formula == "swap":  # which an H100 then runs 5% faster
+                config = replace(config, COPY_WPT=max(2, config.COPY_WPT))
+        elif config.TILE_X:
+            config = replace(config, TILE_X=min(64, config.TILE_X), TILE_Y=min(64, config.TILE_Y))
+        elif config.COPY_DIMY == 1 and config.COPY_VW > 1:  # a work-item's guards cost less for more elements
+            config = replace(config, COPY_VW=min(16, 2 * config.COPY_VW))
         return config.updated(given)
 
     def constrain(self, config: CopyConfig, limits: Limits) -> None:

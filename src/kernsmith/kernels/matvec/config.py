@@ -81,7 +81,8 @@ def default(
 def _tile(form: Form, dtype: DType, sums: DType, batch: int, limits: Limits) -> TileConfig:
     along, down, is_band = True in form.sides, False in form.sides, form.storage == "band"
     if limits.is_cpu:
-        tile, most = TileConfig.suiting(form, dtype, limits, 64, 4, 8 if down else 4), 16
+        tile = TileConfig.suiting(form, dtype, limits, 64, 4, 8 if down else 4)
+        most = 2 if down and form.lines <= 256 else 16  # a cache holds few of the lines of a wide matrix
     else:
         runs = 1 if is_band or dtype.itemsize < max(4, sums.itemsize) else 2
         rows = 2 if form.is_bounded and ((down and not is_band) or dtype.itemsize < 4) else 4

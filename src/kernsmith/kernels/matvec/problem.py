@@ -50,6 +50,7 @@ class Matvec(MatrixRoutine[MatvecConfig]):
 
     family = "matvec"
     matrix = "a"
+    for_one_shape = ("STEPS", "LANES", "UNROLL")
 
     @staticmethod
     def of(

@@ -35,6 +35,7 @@ class Reduce(Routine[ReduceConfig]):
     target: Layout
 
     family = "reduce"
+    for_one_shape = ("SPLIT",)
 
     @staticmethod
     def of(name: str, vectors: Sequence[Layout], target: Layout, sb: Layout | None = None) -> "Reduce":
@@ -108,11 +109,6 @@ class Reduce(Routine[ReduceConfig]):
             "WPT": VECTOR_WIDTHS[:-1],
             "SPLIT": [1, *(1 << split for split in splits)],
         }
-
-    def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> ReduceConfig:
-        if tuned.bucketed.shape != self.key.bucketed.shape:
-            settings = {name: value for name, value in settings.items() if name != "SPLIT"}
-        return super().adopt(settings, tuned, limits)
 
     def relatives(self) -> Iterator["Reduce"]:
         for shrink in shrinkers():

@@ -112,6 +112,7 @@ def substitute(k: Kernel, triangle: Triangle, vectors: Vectors, stage: Stage, co
         writes = both(owns, top + k.thread < n)
         right = Loaded(k, vectors.right.at([*item, row]), 0, writes)
         scale = block.scale(row)
+        pivot = block.pivot(row, scale)
         with k.when(solves):
             block.stage(top)
         start = greatest(stage.first - stage.span, 0 if triangle.reach is None else top - triangle.reach)
@@ -126,9 +127,7 @@ def substitute(k: Kernel, triangle: Triangle, vectors: Vectors, stage: Stage, co
                 block.unknowns[k.thread] = Mailbox(known).wait(index) if config.CHAIN else known[index]
             k.barrier()
             block.multiply(early or block.load(top, left), top, left, sums)
-        rest = k.variables([block.subtract(right.used(dtype)[0], sums)], "rest")[0]
-        with k.when(solves):
-            k.assign([rest], [block.solve(fma(rest, scale, 0.0))])
+        rest = block.solve(block.subtract(right.used(dtype)[0], sums), scale, pivot, solves)
         with k.when(writes):
             if config.CHAIN:
                 Mailbox(known).post(row * stride, rest)
@@ -214,18 +213,21 @@ class _Block:
             scale = self.scale(k.let(least(top + row, self._last), "row"))
             for column, element in zip(self._columns, line, strict=True):
                 self._staged[column * self._pitch + row] = fma(element.used(self._dtype)[0], scale, 0.0)
-        if not self._is_unit:
-            k.barrier()
-            with k.when(k.thread < self._config.BLOCK):
-                row = k.let(least(top + k.thread, self._last), "row")
-                pivot = fma(self._diagonal(row), self.scale(row), 0.0)
-                self._staged[k.thread * (self._pitch + 1)] = _reciprocal(pivot)
 
-    def solve(self, right: Number) -> Number:
-        """The owner's unknown. In each round all solve for the next few, and take those out of their row."""
+    def pivot(self, row: Index, scale: Any) -> Number:
+        """The reciprocal of a row's scaled diagonal."""
+        return 1.0 if self._is_unit else _reciprocal(fma(self._diagonal(row), scale, 0.0))
+
+    def solve(self, right: Number, scale: Any, pivot: Number, solves: Truth) -> Number:
+        """The owner's unknown, or its right side unless the group `solves`.
+
+        In each round all solve for the next few unknowns, and take those out of their own rows.
+        """
         k, size, count, near = self._k, self._config.BLOCK, self._config.ROUND, self._triangle.near
-        (rest,), own = k.variables([right], "rest"), k.variable(self._dtype, "unknown")
-        for first in k.loop(0, size, count, name="first"):
+        rest, own = k.variables([fma(right, scale, 0.0), right], "rest")
+        with k.when(k.thread < size):
+            self._staged[k.thread * (self._pitch + 1)] = pivot
+        for first in k.loop(0, choose(solves, size, 0), count, name="first"):
             with k.when(both(k.thread >= first, k.thread < first + count)):
                 self._rests[k.thread] = rest
             k.barrier()

@@ -34,6 +34,7 @@ class Solve(MatrixRoutine[SolveConfig]):
 
     family = "solve"
     matrix = "a"
+    for_one_shape = ("CHAIN", "SPAN")
 
     @staticmethod
     def of(form: Form, a: Layout, x: Layout) -> "Solve":
@@ -73,7 +74,9 @@ class Solve(MatrixRoutine[SolveConfig]):
 
         block = 32 if limits.is_cpu or not few else 128 if self.precision.itemsize <= 8 else 64
         block = min(group_size(limits), block, max(4, ceil_power_of_two(n)))
-        while block > 4 and self._shared_bytes(sized(block)) > limits.shared_bytes:
+        while block > 4 and (
+            block**2 > 64 * group_size(limits) or self._shared_bytes(sized(block)) > limits.shared_bytes
+        ):
             block //= 2
         wanted = sized(block).updated(given)
         wanted.require_within(POWERS[2:9], "BLOCK")
