@@ -30,7 +30,7 @@ def sweep_tile(
         factors = tile.along(x) if along else []
         sums = [k.variable(dtype, "sum", tile.lanes) for _ in tile.columns[:: tile.lanes] if down]
         for top in tile.steps():
-            for row in range(config.ROWS if along and k.limits.is_cpu else 0):
+            for row in range(config.ROWS if along and k.limits.is_cpu else 0):  # it may skip some
                 shared[(row * config.DIMY + tile.y) * pitch + tile.x] = 0.0
             for lines in tile.lines(top):
                 weights = [tile.down(x, line) for line in lines if down]
@@ -40,9 +40,8 @@ def sweep_tile(
                     vectors = tile.vectors(elements)
                     if along:
                         total: Number = 0.0
-                        for a, b in zip(
-                            vectors, tile.vectors(list(map(select, present, factors))), strict=True
-                        ):
+                        masked = tile.vectors(list(map(select, present, factors)))
+                        for a, b in zip(vectors, masked, strict=True):
                             total = fma(a, b, total)
                         shared[line.local * pitch + tile.x] = added(unpack(total, tile.lanes))
                     if down:
@@ -62,12 +61,10 @@ def sweep_tile(
                 shared[tile.y * config.width + tile.first + column] = total
             k.barrier()
             slot = k.let(tile.panel - tiling.panels_of(tile.number)[0], "slot")
-            span = len(tile.columns)
-            first, stop, step = (
-                (tile.first, tile.first + span, 1)
-                if k.limits.is_cpu and config.DIMY == 1
-                else (k.thread, config.width, k.threads)
-            )
+            stop: Index = config.width
+            first, step = k.thread, k.threads
+            if k.limits.is_cpu and config.DIMY == 1:  # its work-items take turns, so each keeps its columns
+                first, stop, step = tile.first, tile.first + len(tile.columns), 1
             for local in k.loop(first, stop, step, unroll=4, name="column"):
                 with k.when(tile.left + local < matrix.length):
                     total = _sum(k, shared.at(local), config.DIMY, config.width)

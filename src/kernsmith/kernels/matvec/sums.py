@@ -105,7 +105,8 @@ class Products:
         (*item, index), matrix, stride = position, self.matrix, self.x.strides[-1]
         memory, mirror = matrix.item(item), matrix.kind.structure == "hermitian" and not self.along
         start: Index = 0
-        low, high, sign = start, (matrix.length if self.along else matrix.lines) + 0, 1
+        high: Index = matrix.length if self.along else matrix.lines
+        low, sign = start, 1
         if matrix.limits:
             back, ahead = matrix.limits[:: 1 if self.along else -1]
             low, high = k.let(greatest(index - back, 0), "low"), k.let(least(index + ahead + 1, high), "high")
@@ -114,7 +115,8 @@ class Products:
             else:  # both kinds of sum meet a diagonal at the same time, so the second finds it in the cache
                 start, sign = (index - back, 1) if self.along else (index + ahead, -1)
         start = k.let(start + lane if sign > 0 else start - lane, "start")
-        is_low = not matrix.limits or (self.align > 0 and (self.along or self.align == 1))
+        # Only a sum that starts together with others can start before its first term.
+        starts_inside = not matrix.limits or (self.align > 0 and (self.along or self.align == 1))
 
         def terms(first: Index, distances: Sequence[int]) -> list[Term]:
             base = k.let(start + first if sign > 0 else start - first, "base")
@@ -125,7 +127,7 @@ class Products:
             )
 
             def term(distance: int) -> Term:
-                present = both(is_low or since <= distance, until > distance)
+                present = both(starts_inside or since <= distance, until > distance)
                 line, column = (index, base + distance)[:: 1 if self.along else -1]
                 element = Loaded(k, memory, matrix.offset(line, column), present)
                 factor = Loaded(k, x, distance * stride, present)

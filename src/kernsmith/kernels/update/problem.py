@@ -72,33 +72,23 @@ class Update(MatrixRoutine[UpdateConfig]):
 
     def propose(self, limits: Limits, given: Settings) -> UpdateConfig:
         form, dtype = self.form, self.target.dtype
-        off_sector = (
-            form.storage == "packed" or gcd(self.target.alignment, self.target.byte_strides[-2]) < ALIGNMENT
-        )
-        longest_whole = (
-            2 * group_size(limits) * min(8, ALIGNMENT // dtype.itemsize) // (1 + 3 * form.is_bounded)
-        )
-        # Groups that share a sector write it in parts, which is slow: so a group has whole lines, or a skew.
-        skew = off_sector and self._can_skew(limits) and form.length > longest_whole
+        skew, runs, rows = False, 1, 1
         if limits.is_cpu:
-            shape = 64, 2, 4
-        elif skew:
-            shape = (
-                (32, 4 if form.length >= 4096 and dtype.itemsize > 2 else 2, 1)
-                if form.is_bounded
-                else (64, 1, 1)
-            )
-        elif off_sector and not form.is_bounded:
-            shape = 256, 1 + (2 * form.length > longest_whole), 1
+            across, runs, rows = 64, 2, 4
+        elif (
+            form.storage == "dense" and gcd(self.target.alignment, self.target.byte_strides[-2]) == ALIGNMENT
+        ):
+            across, rows = 32, 2 if (form.is_bounded or form.lines < 256) and dtype.itemsize > 2 else 1
         else:
-            shape = (
-                32,
-                1,
-                2 if (form.is_bounded or form.lines < 256) and not off_sector and dtype.itemsize > 2 else 1,
-            )
-        return UpdateConfig(**vars(TileConfig.suiting(form, dtype, limits, *shape)), SKEW=int(skew)).updated(
-            given
-        )
+            # Groups that share a sector write it in parts, which is slow. So each has whole lines, or a skew.
+            span = group_size(limits) * min(8, ALIGNMENT // dtype.itemsize)
+            skew = self._can_skew(limits) and form.length > (span // 2 if form.is_bounded else 2 * span)
+            if form.is_bounded:
+                across, runs = 32, 1 if not skew else 4 if form.length >= 4096 and dtype.itemsize > 2 else 2
+            else:
+                across, runs = (64, 1) if skew else (256, 1 + (form.length > span))
+        tile = TileConfig.suiting(form, dtype, limits, across, runs, rows)
+        return UpdateConfig(**vars(tile), SKEW=int(skew)).updated(given)
 
     def _can_skew(self, limits: Limits) -> bool:
         target = self.target
