@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd
 
 import numpy as np
 
@@ -72,21 +71,21 @@ class Update(MatrixRoutine[UpdateConfig]):
 
     def propose(self, limits: Limits, given: Settings) -> UpdateConfig:
         form, dtype = self.form, self.target.dtype
-        skew, runs, rows = False, 1, 1
+        skew, runs, rows, target = False, 1, 1, self.target
+        unit = ALIGNMENT if form.is_bounded else SECTOR_BYTES
         if limits.is_cpu:
             across, runs, rows = 64, 2, 4
         elif (
-            form.storage == "dense" and gcd(self.target.alignment, self.target.byte_strides[-2]) == ALIGNMENT
+            form.storage == "dense" and target.alignment == ALIGNMENT and target.byte_strides[-2] % unit == 0
         ):
             across, rows = 32, 2 if (form.is_bounded or form.lines < 256) and dtype.itemsize > 2 else 1
         else:
             # Groups that share a sector write it in parts, which is slow. So each has whole lines, or a skew.
             span = group_size(limits) * min(8, ALIGNMENT // dtype.itemsize)
-            skew = self._can_skew(limits) and form.length > (span // 2 if form.is_bounded else 2 * span)
-            if form.is_bounded:
-                across, runs = 32, 1 if not skew else 4 if form.length >= 4096 and dtype.itemsize > 2 else 2
-            else:
-                across, runs = (64, 1) if skew else (256, 1 + (form.length > span))
+            skew = self._can_skew(limits) and form.length > (span // 2 if form.is_bounded else span)
+            across = 32 if form.is_bounded else 128 if skew else 256
+            if form.is_bounded and skew:
+                runs = 4 if form.length >= 4096 and dtype.itemsize > 2 and limits.backend == "cuda" else 2
         tile = TileConfig.suiting(form, dtype, limits, across, runs, rows)
         return UpdateConfig(**vars(tile), SKEW=int(skew)).updated(given)
 
