@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import gcd
 
 import numpy as np
 
@@ -14,14 +13,11 @@ from ...core.limits import Limits
 from ..copy.config import SECTOR_BYTES
 from ..family import FLAG, Arena, Judge, Key, Setting, Settings
 from ..matrix import Form, MatrixRoutine
-from ..routine import judge_sums
+from ..routine import group_size, judge_sums
 from ..scalars import Coefficient, host_value, widened
 from ..tiles import TileConfig, Tiling
 from ..views import View, vector_width
 from .kernels import update_tile
-
-_SHORTEST_SKEWED = 1024
-"""A skew adds tiles with guards at both ends of a line, which shorter ones do not earn back."""
 
 
 @dataclass(frozen=True)
@@ -75,25 +71,22 @@ class Update(MatrixRoutine[UpdateConfig]):
 
     def propose(self, limits: Limits, given: Settings) -> UpdateConfig:
         form, dtype = self.form, self.target.dtype
-        off_sector = (
-            form.storage == "packed" or gcd(self.target.alignment, self.target.byte_strides[-2]) < ALIGNMENT
-        )
-        skew = off_sector and self._can_skew(limits) and form.length >= _SHORTEST_SKEWED
+        skew, runs, rows, target = False, 1, 1, self.target
+        unit = ALIGNMENT if form.is_bounded else SECTOR_BYTES
         if limits.is_cpu:
-            tile = TileConfig.suiting(form, dtype, limits, 64, 2, 4)
-        elif skew:
-            tile = TileConfig.suiting(form, dtype, limits, 32, 2, 1)
+            across, runs, rows = 64, 2, 4
+        elif (
+            form.storage == "dense" and target.alignment == ALIGNMENT and target.byte_strides[-2] % unit == 0
+        ):
+            across, rows = 32, 2 if (form.is_bounded or form.lines < 256) and dtype.itemsize > 2 else 1
         else:
-            rows = (
-                1
-                if dtype.itemsize < 4
-                else 2
-                if form.is_bounded or off_sector
-                else 4
-                if form.length < 256
-                else 1
-            )
-            tile = TileConfig.suiting(form, dtype, limits, 32, 1, rows)
+            # Groups that share a sector write it in parts, which is slow. So each has whole lines, or a skew.
+            span = group_size(limits) * min(8, ALIGNMENT // dtype.itemsize)
+            skew = self._can_skew(limits) and form.length > (span // 2 if form.is_bounded else span)
+            across = 32 if form.is_bounded else 128 if skew else 256
+            if form.is_bounded and skew:
+                runs = 4 if form.length >= 4096 and dtype.itemsize > 2 and limits.backend == "cuda" else 2
+        tile = TileConfig.suiting(form, dtype, limits, across, runs, rows)
         return UpdateConfig(**vars(tile), SKEW=int(skew)).updated(given)
 
     def _can_skew(self, limits: Limits) -> bool:
