@@ -5,8 +5,8 @@ from .arrays import Array, asarray, empty
 from .core.dtypes import bfloat16
 from .core.errors import ConfigError, DeviceError, OutOfMemoryError
 from .database import DatabaseError
+from .explain import Plan, plan
 from .linalg import copy, matmul, transpose
-from .plans import Plan, plan
 from .runtime import Device, device, devices, release_memory, synchronize
 from .tuning import Tuning, tune
 

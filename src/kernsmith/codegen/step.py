@@ -15,6 +15,9 @@ from .listing import Listing
 from .tensor_map import DECLARATION, TensorMap
 
 A = TypeVar("A", Buffer, Scalar, Size, Table, TensorMap)
+T = TypeVar("T")
+
+_PARAMETERS = Buffer, Scalar, Table, Size, TensorMap
 
 
 class Source(NamedTuple):
@@ -120,20 +123,24 @@ class Step:
             add_pointer(table)
         return parameters + [f"index {size}" for size in self.sizes], setup
 
+    def find(self, kind: type[T]) -> list[T]:
+        """The arguments of a type, however deeply they are nested."""
+        return list(_walk(self.arguments, kind))
+
     def _collect(self, kind: type[A]) -> list[A]:
         return [leaf for leaf in self._leaves if isinstance(leaf, kind)]
 
     @cached_property
     def _leaves(self) -> list[object]:
-        return list({id(leaf): leaf for leaf in _walk(self.arguments)}.values())
+        return list({id(leaf): leaf for leaf in _walk(self.arguments, _PARAMETERS)}.values())
 
 
-def _walk(tree: object) -> Iterator[object]:
-    if isinstance(tree, Buffer | Scalar | Table | Size | TensorMap):
+def _walk(tree: object, kinds: type | tuple[type, ...]) -> Iterator[Any]:
+    if isinstance(tree, kinds):
         yield tree
     elif isinstance(tree, tuple):
         for branch in tree:
-            yield from _walk(branch)
+            yield from _walk(branch, kinds)
     elif is_dataclass(tree):
         for member in fields(tree):
-            yield from _walk(getattr(tree, member.name))
+            yield from _walk(getattr(tree, member.name), kinds)

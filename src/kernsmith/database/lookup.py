@@ -72,10 +72,22 @@ class Answer(Generic[C]):
     """None if the family's own model answered."""
     passed_over: list[tuple[Entry, str]] = field(default_factory=list)
     """The entries that come before it, each with the reason."""
+    given: tuple[str, ...] = ()
+    """The parameters that the caller set, in which case nothing was looked up."""
 
     @property
     def level(self) -> str:
         return self.entry.section.device.level if self.entry else "global"
+
+    @property
+    def source(self) -> str:
+        return "caller" if self.given else self.entry.kind if self.entry else "model"
+
+    @property
+    def why(self) -> str:
+        if self.given:
+            return f"the caller set {', '.join(self.given)}, and the model chooses the rest"
+        return f"the first entry that fits is {self.entry}" if self.entry else "no entry fits, so the model chooses"
 
 
 def look_up(problem: Problem[C], target: Target) -> Answer[C]:

@@ -9,12 +9,14 @@ from ..arrays import Array, Mirror, kind_of
 from ..core.errors import ConfigError, DeviceError
 from ..core.layout import ALIGNMENT, Layout
 from ..core.overlap import overlap
+from ..database import Answer
 from ..kernels.copy import Copy
 from ..kernels.family import Arena, Config, Problem, Settings
 from ..runtime import Queue, chosen_queue
 from .operation import Operation
-from .schedule import Schedule, choose_config
+from .schedule import Schedule
 from .shortcut import Shortcut
+from .tree import choose
 
 
 def lead_of(arrays: Sequence[Any], has_output: bool) -> int:
@@ -35,7 +37,7 @@ class Binding:
     def __init__(
         self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], settings: Settings | None
     ) -> None:
-        self.operation, self.options, self._settings = operation, options, settings
+        self.operation, self.options, self.settings = operation, options, settings
         self.kinds = [kind_of(array) for array in arrays]
         wrapped = [kind.wrap(array) for kind, array in zip(self.kinds, arrays, strict=True)]
         self._has_output = operation.has_output(arrays)
@@ -63,7 +65,10 @@ class Binding:
         ]
         """The distances from an operand to an output between which their bytes may meet."""
         self.problem: Problem[Any] | None = operation.pose(*self.layouts, *options) if target.size else None
-        self.config = choose_config(self.problem, self.context.device, settings) if self.problem else Config()
+        self._answer: Answer[Any] = (
+            choose(self.problem, self.context.device, settings) if self.problem else Answer(Config(), None)
+        )
+        self.config: Config = self._answer.config
         self.table_bytes = 0
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
@@ -150,18 +155,18 @@ class Binding:
     def _make_schedule(self, spared: tuple[int, ...], in_place: bool) -> Schedule:
         """The inputs in the `spared` slots overlap the output, so they are first copied to scratch."""
         arena, layouts = Arena(), list(self.layouts)
-        work: list[tuple[Problem[Any], Config]] = []
+        work: list[tuple[Problem[Any], Answer[Any]]] = []
         for slot in spared:
             distinct = layouts[slot].distinct()
             spare = arena.take(distinct.dtype, distinct.shape)
             copy, layouts[slot] = Copy.of(distinct, spare), spare.broadcast(layouts[slot].shape)
-            work.append((copy, choose_config(copy, self.context.device)))
-        problem, config = self.problem, self.config
+            work.append((copy, choose(copy, self.context.device)))
+        problem, answer = self.problem, self._answer
         if spared:
             problem = self.operation.pose(*layouts, *self.options)
-            config = choose_config(problem, self.context.device, self._fitting(problem))
+            answer = choose(problem, self.context.device, self._fitting(problem))
         if problem:
-            work.append((problem.overwriting() if in_place else problem, config))
+            work.append((problem.overwriting() if in_place else problem, answer))
         schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
         self.table_bytes = max(self.table_bytes, schedule.table_bytes)
         return schedule
@@ -169,7 +174,7 @@ class Binding:
     def _fitting(self, problem: Problem[Any]) -> Settings | None:
         """The caller's settings, unless sparing an input has changed the problem so that they are illegal."""
         try:
-            problem.configure(self.context.device.limits, self._settings)
+            problem.configure(self.context.device.limits, self.settings)
         except ConfigError:
             return None
-        return self._settings
+        return self.settings

@@ -41,8 +41,9 @@ class Plan(Dispatcher, partial[Any]):
         self._binding = super().bind(operation, options, staged.arrays)
         layouts = staged.layouts + self._binding.layouts[len(arrays) :]
         self._layouts = dict(zip(operation.operands, layouts, strict=True))
-        self._schedule = self._binding.schedule([kind_of(array).probe(array)[1] for array in staged.arrays])
-        self._binding.check_scalars(scalars)
+        self._addresses = [int(kind_of(array).probe(array)[1]) for array in staged.arrays]
+        self._schedule = self._binding.schedule(self._addresses)
+        self._numbers_given = tuple(self._binding.check_scalars(scalars))
 
     def prefer(self, binding: Binding) -> None:
         if isinstance(self._scalars, Recall) or self._array_names or binding.operation is not self._operation:
@@ -146,10 +147,15 @@ class Plan(Dispatcher, partial[Any]):
 
 def plan(operation: Callable[..., Any], /, *args: Any, config: Settings | None = None, **kwargs: Any) -> Plan:
     """Check and compile `operation(*args, **kwargs)` without running it. `config` forces parameters."""
-    describe = getattr(operation, "describe", None)
+    return Plan(describer(operation)(*args, **kwargs), config)
+
+
+def describer(operation: Callable[..., Any]) -> Callable[..., Call]:
+    """What describes an operation's call without making it."""
+    describe: Callable[..., Call] | None = getattr(operation, "describe", None)
     if describe is None:
         raise TypeError(f"expected one of kernsmith's operations, such as ks.matmul, not {operation!r}")
-    return Plan(describe(*args, **kwargs), config)
+    return describe
 
 
 def _described(layout: Layout) -> str:

@@ -1,8 +1,8 @@
 """Devices, queues, memory and compiled kernels. A back end is imported when it is first needed."""
 
-from .base import Allocation, Context, Device, Launch, Queue
+from .base import Allocation, Context, Device, Launch, Queue, Stopwatch
 from .selection import chosen_queue, current_queue, device, devices, release_memory, synchronize
-from .timing import race
+from .timing import Samples, race
 
 __all__ = [
     "Allocation",
@@ -10,6 +10,8 @@ __all__ = [
     "Device",
     "Launch",
     "Queue",
+    "Samples",
+    "Stopwatch",
     "chosen_queue",
     "current_queue",
     "device",

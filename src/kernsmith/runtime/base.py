@@ -43,6 +43,13 @@ def refuse_forked() -> None:
         raise DeviceError('this process was forked after a device was opened; use the start method "spawn"')
 
 
+def compiler_options(backend: str, architecture: str) -> list[str]:
+    if backend != "cuda":
+        return ["-w"]
+    target = "sm_90a" if architecture == "sm_90" else architecture
+    return [f"-arch={target}", "-minimal", "-no-cache", "-w", "--ptxas-options=-v"]
+
+
 @dataclass(frozen=True, repr=False)
 class Device(ABC):
     id: str
@@ -239,3 +246,21 @@ class Queue(ABC):
     @abstractmethod
     def time(self, work: Callable[[], object], repeats: int) -> float:
         """Seconds for each of so many back-to-back calls of `work`, which must use this queue."""
+
+    def stopwatch(self, laps: int = 1) -> Stopwatch:
+        raise DeviceError(f"{self.context.device} has no clock")
+
+
+class Stopwatch(ABC):
+    """The device's own clock, read before a fixed number of pieces of work and after each."""
+
+    queue: Queue
+    """Where the work must go. It need not be the queue that made the stopwatch."""
+
+    @abstractmethod
+    def run(self, laps: Sequence[Callable[[], object]]) -> None:
+        """Queue the pieces, without waiting for them."""
+
+    @abstractmethod
+    def readings(self, origin: Self | None = None) -> list[float]:
+        """Wait for the last run. In seconds since its start, or since that of another on the same device."""

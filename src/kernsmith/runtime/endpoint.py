@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Self
 
 from ..core.dtypes import HostArray
-from .base import Device, Queue
+from .base import Device, Queue, Stopwatch
 from .numa import Node
 
 
@@ -54,6 +54,7 @@ class Stream(ABC):
     """A queue of its own, whose work runs beside that of others."""
 
     queue: Queue
+    stopwatch: Stopwatch
 
     @abstractmethod
     def run(self, work: Callable[[], object], timed: bool) -> None:
@@ -62,9 +63,10 @@ class Stream(ABC):
     def finish(self) -> None:
         self.queue.finish()
 
-    @abstractmethod
     def span(self, origin: Self) -> tuple[float, float]:
         """When finished work began and ended, in seconds after that of a stream of the same device began."""
+        start, end = self.stopwatch.readings(origin.stopwatch)
+        return start, end
 
     @abstractmethod
     def copier(self, source: Block, target: Block, offset: int, nbytes: int) -> Callable[[], object]:

@@ -1,7 +1,8 @@
-"""Timing rivals fairly. A device's speed drifts, so they take turns."""
+"""Timing rivals fairly, and summing up many times. A device's speed drifts, so rivals take turns."""
 
-from collections.abc import Callable, Mapping
-from statistics import median
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, pstdev
 from time import sleep
 from typing import TypeVar
 
@@ -11,6 +12,27 @@ K = TypeVar("K")
 
 _SETTLE_SECONDS = 0.1
 """A CPU library's idle threads spin about this long, on the cores that the next rival needs."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Times in seconds. All but the median leave out those beyond two standard deviations of the mean."""
+
+    runs: int
+    pruned: int
+    mean: float
+    median: float
+    deviation: float
+    least: float
+    most: float
+
+    @staticmethod
+    def of(times: Sequence[float]) -> "Samples":
+        middle, reach = median(times), 2 * pstdev(times)
+        mean = fmean(times) if reach else middle
+        kept = [time for time in times if abs(time - mean) <= reach] or times
+        pruned = len(times) - len(kept)
+        return Samples(len(times), pruned, fmean(kept), middle, pstdev(kept), min(kept), max(kept))
 
 
 def race(

@@ -10,7 +10,7 @@ from ..core.limits import Limits
 from ..database import Trial
 from ..database.records import unspell
 from ..kernels.family import Arena, Config, Problem
-from ..plans.schedule import lower
+from ..plans.tree import resolve
 from ..runtime import Device, race
 from .rig import Rig
 
@@ -49,7 +49,7 @@ class Job:
 
 
 def compile_ahead(device: Device, job: Job, config: str) -> None:
-    for step in lower(job.problem, job.config(device, config), device, Arena()):
+    for step in resolve(job.problem, job.config(device, config), device, Arena()).steps:
         device.compile_ahead(step)
 
 

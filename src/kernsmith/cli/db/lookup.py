@@ -42,10 +42,8 @@ def lookup(
             "device": str(target.identity),
             "key": str(problem.key),
             "level": answer.level,
-            "source": entry.kind if entry else "model",
-            "why": f"the first entry that fits is {entry}"
-            if entry
-            else "no entry fits, so the model chooses",
+            "source": answer.source,
+            "why": answer.why,
         }
         stale = {"stale": bool(entry and entry.stale)}
         passed = [{"entry": str(each), "reason": reason} for each, reason in answer.passed_over]

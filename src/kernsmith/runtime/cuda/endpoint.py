@@ -149,20 +149,17 @@ class _Stream(Stream):
         with self._context.current():
             self._handle = check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
             self._primary = check(cu.cuCtxGetCurrent())
-            self._events = [check(cu.cuEventCreate(0)) for _ in range(2)]
-        self._leases = [_Lease(self._context, cu.cuEventDestroy, event) for event in self._events]
         lease = _Lease(self._context, cu.cuStreamDestroy, self._handle)
         self.queue = CudaQueue(self._context, int(self._handle), lease)
+        self.stopwatch = self.queue.stopwatch()
 
     def run(self, work: Callable[[], object], timed: bool) -> None:
-        start, end = self._events
+        if timed:
+            self.stopwatch.run([work])
+            return
         check(cu.cuCtxPushCurrent(self._primary))
         try:
-            if timed:
-                check(cu.cuEventRecord(start, self._handle))
             work()
-            if timed:
-                check(cu.cuEventRecord(end, self._handle))
         finally:
             cu.cuCtxPopCurrent()
 
@@ -172,11 +169,6 @@ class _Stream(Stream):
             check(cu.cuStreamSynchronize(self._handle))
         finally:
             cu.cuCtxPopCurrent()
-
-    def span(self, origin: Self) -> tuple[float, float]:
-        with self._context.current():
-            start, end = (check(cu.cuEventElapsedTime(origin._events[0], each)) for each in self._events)
-        return start / 1000, end / 1000
 
     def copier(self, source: Block, target: Block, offset: int, nbytes: int) -> Callable[[], object]:
         ends = [cu.CUdeviceptr(self._endpoint.address(block) + offset) for block in (target, source)]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvrtc
 
 from ...core.errors import DeviceError
+from ..base import compiler_options
 
 
 class Compiled(NamedTuple):
@@ -14,8 +15,7 @@ class Compiled(NamedTuple):
 
 
 def compile_cubin(source: str, architecture: str) -> Compiled:
-    target = "sm_90a" if architecture == "sm_90" else architecture
-    options = [f"-arch={target}", "-minimal", "-no-cache", "-w", "--ptxas-options=-v"]
+    options = compiler_options("cuda", architecture)
     try:
         program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     except RuntimeError as error:
@@ -26,7 +26,7 @@ def compile_cubin(source: str, architecture: str) -> Compiled:
         nvrtc.nvrtcGetProgramLog(program, log)
         text = log.rstrip(b"\0").decode()
         if status:
-            raise DeviceError(f"NVRTC failed for {target}: {text}")
+            raise DeviceError(f"NVRTC failed for {architecture}: {text}")
         cubin = bytes(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         nvrtc.nvrtcGetCUBIN(program, cubin)
         return Compiled(cubin, text)

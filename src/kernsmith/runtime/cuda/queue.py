@@ -12,6 +12,7 @@ from ...core.integers import ceil_power_of_two
 from ..base import Allocation, Queue
 from .context import CudaContext
 from .driver import check
+from .stopwatch import CudaStopwatch
 
 _LARGEST_SPARE, _MOST_SPARES = 1 << 22, 4
 """A few small blocks of each size are reused without the driver, whose pool costs more than a launch."""
@@ -78,19 +79,18 @@ class CudaQueue(Queue):
             self.context.let_go()
 
     def time(self, work: Callable[[], object], repeats: int) -> float:
+        def burst() -> None:
+            for _ in range(repeats):
+                work()
+
+        stopwatch = self.stopwatch()
         with self.context.current():
-            start, end = (check(cu.cuEventCreate(0)) for _ in range(2))
-            try:
-                work()  # so that the device is busy, not waiting for the host, when the clock starts
-                check(cu.cuEventRecord(start, self.handle))
-                for _ in range(repeats):
-                    work()
-                check(cu.cuEventRecord(end, self.handle))
-                check(cu.cuEventSynchronize(end))
-                return float(check(cu.cuEventElapsedTime(start, end))) / 1000 / repeats
-            finally:
-                cu.cuEventDestroy(start)
-                cu.cuEventDestroy(end)
+            work()  # so that the device is busy, not waiting for the host, when the clock starts
+            stopwatch.run([burst])
+        return stopwatch.readings()[-1] / repeats
+
+    def stopwatch(self, laps: int = 1) -> CudaStopwatch:
+        return CudaStopwatch(self, laps)
 
 
 class LentQueue(CudaQueue):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
+from uuid import uuid4
 from weakref import WeakSet
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ...core.errors import DeviceError
-from ..base import Allocation, Context, Device, Launch, refuse_forked
+from ..base import Allocation, Context, Device, Launch, compiler_options, refuse_forked
 from .api import cl, reporting
 from .memory import Address, BufferAllocation
 
@@ -56,12 +57,25 @@ class OpenCLContext(Context):
     def _load(self, step: Step, binary: bytes) -> _Program:
         return _Program(cl.Kernel(self._built([self._device_handle], [binary]), step.name))
 
-    def _built(self, *content: Any) -> Any:
+    def inspect(self, name: str, source: str) -> tuple[str, dict[str, int]]:
+        """The log of a kernel's build, and what the runtime then says of it."""
+        is_nvidia, handle = self.device.limits.capability > 0, self._device_handle
+        # NVIDIA's driver reports nothing of a source that it has seen before.
+        program = self._built(f"{source}// {uuid4()}\n", extra=["-cl-nv-verbose"] * is_nvidia)
+        with reporting():
+            ask, about = cl.Kernel(program, name).get_work_group_info, cl.kernel_work_group_info
+            return program.get_build_info(handle, cl.program_build_info.LOG), {
+                "private_bytes": ask(about.PRIVATE_MEM_SIZE, handle),
+                "warp_width": ask(about.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, handle),
+            }
+
+    def _built(self, *content: Any, extra: Sequence[str] = ()) -> Any:
+        options = " ".join([*compiler_options("opencl", self.device.architecture), *extra])
         # cl.Program.build would add a cache of its own, and a warning for each compiler that reports success.
         with _building, reporting():
             program = cl._cl._Program(self.handle, *content)
             try:
-                program._build(options=b"-w", devices=[self._device_handle])
+                program._build(options=options.encode(), devices=[self._device_handle])
             except cl.Error as error:
                 log = program.get_build_info(self._device_handle, cl.program_build_info.LOG)
                 raise DeviceError(f"OpenCL failed: {error}: {log}") from error

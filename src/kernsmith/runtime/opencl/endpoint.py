@@ -17,6 +17,7 @@ from .api import cl, reporting
 from .device import OpenCLDevice
 from .memory import Address
 from .queue import OpenCLQueue
+from .stopwatch import OpenCLStopwatch
 
 _SVM_ALIGNMENT = 128
 
@@ -136,33 +137,15 @@ class _DeviceBlock(Block):
             cl.enqueue_fill_buffer(self._queue.handle, self.buffer, np.uint32(word), 0, self.nbytes).wait()
 
 
-class _RecordingQueue(OpenCLQueue):
-    events: list[Any]
-
-    def queued(self, event: Any) -> None:
-        self.events.append(event)
-        super().queued(event)
-
-
 class _Stream(Stream):
-    queue: _RecordingQueue
+    queue: OpenCLQueue
 
     def __init__(self, endpoint: OpenCLEndpoint) -> None:
-        self._endpoint, context = endpoint, endpoint.queue.context
-        with reporting():
-            profiling = cl.command_queue_properties.PROFILING_ENABLE
-            handle = cl.CommandQueue(context.handle, endpoint.device.handle, profiling)
-        self.queue = _RecordingQueue(context, handle)
+        self._endpoint, stopwatch = endpoint, OpenCLStopwatch(endpoint.queue)
+        self.stopwatch, self.queue = stopwatch, stopwatch.queue
 
     def run(self, work: Callable[[], object], timed: bool) -> None:
-        self.queue.events = []
-        with reporting():
-            work()
-
-    def span(self, origin: Self) -> tuple[float, float]:
-        with reporting():
-            zero, events = origin.queue.events[0].profile.start, self.queue.events
-            return (events[0].profile.start - zero) / 1e9, (events[-1].profile.end - zero) / 1e9
+        self.stopwatch.run([work])
 
     def copier(self, source: Block, target: Block, offset: int, nbytes: int) -> Callable[[], object]:
         queue, endpoint, address = self.queue, self._endpoint, self._endpoint.address

@@ -10,7 +10,7 @@ from typing import Any
 from ...core.dtypes import HostArray
 from ...core.layout import raw_bytes
 from ...core.recent import Recent
-from ..base import POOL_SHARE, Allocation, Queue
+from ..base import POOL_SHARE, Allocation, Queue, Stopwatch
 from ..selection import backend_devices
 from .api import cl, reporting
 from .context import OpenCLContext
@@ -138,6 +138,11 @@ class OpenCLQueue(Queue):
             work()
         self.finish()
         return (perf_counter() - start) / repeats
+
+    def stopwatch(self, laps: int = 1) -> Stopwatch:
+        from .stopwatch import OpenCLStopwatch
+
+        return OpenCLStopwatch(self)
 
     def _fence(self) -> None:
         if not self._in_order:
