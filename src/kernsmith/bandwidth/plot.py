@@ -24,8 +24,6 @@ class Plot:
             raise ValueError('--plot needs matplotlib; pip install ".[plot]" brings it') from None
         if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
             raise ValueError(f"--plot takes a .png, .svg, .pdf or .jpg file, not {path}")
-        if path.is_dir() or not path.parent.is_dir():
-            raise ValueError(f"--plot cannot write {path}: it must be a file in a folder that exists")
         self._path = path
         self.figure: Any = Figure(layout="constrained", figsize=(8, 5))
 

@@ -12,6 +12,7 @@ from .blas_peers import blas_peers
 from .case import Case, Stock
 from .ceilings import copiers, flops_ceiling
 from .peers import peers_of
+from .placed_case import PlacedCase
 from .routine_case import RoutineCase
 from .routines import ROUTINES
 from .spec import Spec
@@ -60,9 +61,10 @@ class Bench:
     def measure(self, spec: Spec, without: Collection[str] = ()) -> Result:
         """Beside every peer but those named."""
         routine = ROUTINES.get(spec.op)
-        case = RoutineCase(spec) if routine else Case(spec, self._stock)
+        case = RoutineCase(spec) if routine else PlacedCase(spec) if spec.placement else Case(spec, self._stock)
+        peers_found = blas_peers(case) if isinstance(case, RoutineCase) else peers_of(case)
         error, rivals, failed = case.error(case.run), {}, {}
-        for name, run in blas_peers(case) if isinstance(case, RoutineCase) else peers_of(case):
+        for name, run in () if spec.placement else peers_found:
             if name in without:
                 continue
             try:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, asarray
+from ..arrays import Array
 from ..core.dtypes import HostArray
 from ..core.layout import Layout
-from ..core.samples import random_values
 from ..linalg import copy
 from ..plans import plan
+from ..runtime import current_queue
+from .placement import random_blocks, uploaded
 from .routines import ROUTINES
 from .spec import Spec
 
@@ -36,23 +37,15 @@ class RoutineCase:
     def __init__(self, spec: Spec) -> None:
         self.spec, self.routine = spec, ROUTINES[spec.op]
         self.values = self.routine.values(spec.shape, spec.options)
-        self._layouts = self.routine.layouts(spec.shape, spec.dtype, spec.batch, spec.options)
+        self._layouts = {name: layout for name, (layout,) in spec.operands.items()}
         self._problem = problem = self.routine.pose(self._layouts, spec.arguments)
-        self._memory = [
-            random_values([each.size], each.dtype, slot) for slot, each in enumerate(self._layouts.values())
-        ]
-        self.host = {
-            name: each.view(data)
-            for (name, each), data in zip(self._layouts.items(), self._memory, strict=True)
-        }
+        self._memory = random_blocks(spec.operands)
+        self.host = {name: self._stored(each) for name, each in self._layouts.items()}
         if "param" in self.host:
             self.host["param"][...] = _ROTATION
         problem.condition(self._stored)
 
-        arrays = {
-            name: asarray(data)._viewed(partial(_strided, each))
-            for (name, each), data in zip(self._layouts.items(), self._memory, strict=True)
-        }
+        arrays = dict(zip(self._layouts, uploaded(spec.operands, self._memory, current_queue()), strict=True))
         self.plan = plan(spec.function, *arrays.values(), **spec.arguments, config=spec.config)
         self.run = Entrant(partial(self.plan, *arrays.values()), arrays)
         operation = self.plan._binding.operation
@@ -85,10 +78,5 @@ class RoutineCase:
     def _as_posed(self, name: str, result: HostArray, target: Layout) -> HostArray:
         """An output with the axes that the problem gave it."""
         layout = self._layouts[name]
-        layout.view(memory := np.empty(layout.size, layout.dtype))[...] = result
+        layout.view(memory := np.empty(layout.span.stop, np.uint8))[...] = result
         return target.signed(target.view(memory))
-
-
-def _strided(layout: Layout, flat: HostArray) -> HostArray:
-    order = np.argsort([-stride for stride in layout.strides], kind="stable")
-    return flat.reshape([layout.shape[axis] for axis in order]).transpose(np.argsort(order))

@@ -5,12 +5,16 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .. import blas, fft, linalg
 from ..core.dtypes import FLOATS, DType, complex64, float32
 from ..core.layout import Layout
+from ..core.overlap import overlaps_itself
 from ..kernels.family import Problem
+from ..plans.scalars import lifted
+from .placement import ORDERS, Operands, in_slots, is_placing, place
 from .routines import COMPLEX_ROUTINES, ROUTINES
 
 _TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "dct", "idct", "dst", "idst")
@@ -24,6 +28,12 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 _NOT_OPTIONS = {"a", "b", "c", "x", "src", "out", "response", "dtype", "load", "store", "scale", "plan"}
 _FROM_HALF = ("irfft", "hfft")
+_TYPE_LETTERS = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
+_LETTERS = {
+    (option, word): word[0].upper()
+    for option, words in (("side", "left right"), ("uplo", "upper lower"), ("diag", "unit nonunit"))
+    for word in words.split()
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,8 @@ class Spec:
     batch: int = 1
     options: dict[str, Any] = field(default_factory=dict)
     config: dict[str, Any] = field(default_factory=dict)
+    placement: dict[str, Any] = field(default_factory=dict)
+    """Where the arrays lie, if they are not packed and apart."""
 
     @staticmethod
     def parse(words: Sequence[str], dtype: str | None = None, batch: int = 1) -> "Spec":
@@ -43,6 +55,10 @@ class Spec:
         op, axes = op.lower(), ""
         if op[-1:] in ("2", "n") and op[:-1] in _TRANSFORMS:
             op, axes = op[:-1], op[-1]
+        if op not in _OPERATIONS and op[:1] in _TYPE_LETTERS and op[1:] in ("gemm", *ROUTINES):
+            if (dtype or _TYPE_LETTERS[op[0]]).lower() != _TYPE_LETTERS[op[0]]:
+                raise ValueError(f"{op} is for {_TYPE_LETTERS[op[0]]}, not {dtype}")
+            op, dtype = op[1:], _TYPE_LETTERS[op[0]]
         if op not in _OPERATIONS:
             raise ValueError(f"unknown operation {op!r}; choose one of {', '.join(_OPERATIONS)}")
         if not rest or not isinstance(shape := _value(rest[0] + ","), tuple) or 0 in shape or min(shape) < 0:
@@ -68,10 +84,19 @@ class Spec:
             name, equals, text = word.partition("=")
             if not (name and equals and text):
                 raise ValueError(f"expected name=value, not {word!r}")
+            value = _value(text)
+            if name.lower() == "order":
+                if value not in ORDERS:
+                    raise ValueError(f"order must be C or F, or row or column, not {value!r}")
+                value = ORDERS[value]
             if name.lower() in known:
-                spec.options[name.lower()] = _value(text)
+                spec.options[name.lower()] = _LETTERS.get((name.lower(), value), value)
+            elif is_placing(name.lower()):
+                spec.placement[name.lower()] = value
             else:
-                spec.config[name] = _value(text)
+                spec.config[name] = value
+        if routine and spec.placement.get("inplace"):
+            raise ValueError(f"{op} takes no inplace: its definition says which array it overwrites")
         if op in _TRANSFORMS and {"n", "axis"} & spec.options.keys() and {"s", "axes"} & spec.options.keys():
             raise ValueError("give either n and axis, or s and axes")
         if op == "convolve" and (
@@ -162,17 +187,35 @@ class Spec:
             for name, shape in (("a", (m, k)), ("b", (k, n)))
         ]
 
+    @cached_property
+    def operands(self) -> Operands:
+        """The arrays of the call, with its output."""
+        if routine := ROUTINES.get(self.op):
+            packed = routine.layouts(self.shape, self.dtype, self.batch, self.options)
+        else:
+            inputs = [Layout.contiguous(self.dtype, shape) for shape in self.input_shapes]
+            operation, options, _, _ = self.function.describe(*inputs, **self.arguments)  # type: ignore[attr-defined]
+            result = Layout.contiguous(*operation.result(*inputs, *options))
+            packed = dict(zip(operation.operands, (*inputs, result), strict=True))
+        operands = place(packed, self.batch > 1, self.placement, self.family == "fft")
+        if self.placement and overlaps_itself(operands[name := next(reversed(operands))][0]):
+            raise ValueError(f"{name} overlaps itself: with its strides, several elements share memory")
+        return operands
+
+    def call(self, arrays: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """The function's positional and keyword arguments, given an array for each of the operands."""
+        if self.family == "routine":
+            return arrays, self.arguments
+        return arrays[:-1], {self.output_name: arrays[-1], **self.arguments}
+
     def posed(self) -> tuple[Problem[Any], Layout]:
         """The problem, and the result's layout. This needs no device, and is where a bad spec is refused."""
+        args, kwargs = self.call(in_slots(self.operands))
         if routine := ROUTINES.get(self.op):
-            layouts = routine.layouts(self.shape, self.dtype, self.batch, self.options)
-            return routine.pose(layouts, self.arguments), [*layouts.values()][-1]
-        inputs = [Layout.contiguous(self.dtype, shape, slot) for slot, shape in enumerate(self.input_shapes)]
-        operation, options, _, scalars = self.function.describe(*inputs, **self.arguments)  # type: ignore[attr-defined]
-        dtype, shape = operation.result(*inputs, *options)
-        result = Layout.contiguous(dtype, shape, len(inputs))
-        operation.check_scalars(scalars, result.dtype, has_output=True)
-        return operation.pose(*inputs, result, *options), result
+            return routine.pose(dict(zip(self.operands, args, strict=True)), kwargs), args[-1]
+        operation, options, arrays, scalars = lifted(*self.function.describe(*args, **kwargs))  # type: ignore[attr-defined]
+        operation.check_scalars(scalars, arrays[-1].dtype, has_output=True)
+        return operation.pose(*arrays, *options), arrays[-1]
 
     def __str__(self) -> str:
         batch = [f"--batch {self.batch}"] * (self.batch > 1)
@@ -182,7 +225,7 @@ class Spec:
                 _spelled(self.shape),
                 f"--dtype {self.dtype}",
                 *batch,
-                spell_settings(self.options | self.config),
+                spell_settings(self.options | self.placement | self.config),
             ]
         ).strip()
 

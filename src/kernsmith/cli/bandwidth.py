@@ -17,7 +17,7 @@ from ..bandwidth.survey import sized
 from ..bandwidth.variables import SWITCH, VARIABLES, flag
 from .bandwidth_listings import LISTINGS, list_expansion
 from .bandwidth_run import run
-from .options import Csv, Debug, DeviceId, Json, session
+from .options import Csv, Debug, DeviceId, Json, session, writable
 from .output import Report
 
 DEFAULT_BYTES = 256 << 20
@@ -65,7 +65,7 @@ def bandwidth(
             _refuse_more(rest)
             LISTINGS[form](report, machine)
             return
-        picture = Plot(plot) if plot else None
+        picture = Plot(writable("--plot", plot)) if plot else None
         if form in ("cmdline", "dryrun"):
             if len(rest) < 2:
                 raise ValueError(f"give a size and a test, as in: {form} 64M '1 4 (G0->G0->G0)'")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Annotated
 
@@ -9,10 +10,12 @@ import typer
 from rich.console import Console
 
 from ..bench import SUITES, Bench, Result, Spec
+from ..bench.page import Page
+from ..core.text import figure
 from ..runtime import current_queue
 from .devices import described
-from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session
-from .output import Report, errors, figure, progress, table
+from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session, writable
+from .output import Report, errors, progress, table
 
 
 def bench(
@@ -21,6 +24,7 @@ def bench(
     dtype: Dtype = None,
     batch: Batch = 1,
     suite: Annotated[str | None, typer.Option(help=f"A set of problems: {', '.join(SUITES)}.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with charts too.")] = None,
     device: DeviceId = None,
     as_json: Json = False,
     as_csv: Csv = False,
@@ -33,11 +37,12 @@ def bench(
             raise ValueError("give either a problem or --suite")
         if (name := (suite or "quick").lower()) not in SUITES:
             raise ValueError(f"unknown suite {suite!r}; choose one of {', '.join(SUITES)}")
-        correct = _run(report, [spec] if spec else SUITES[name](current_queue().context.device))
+        page = Page(writable("--html", html)) if html else None
+        correct = _run(report, [spec] if spec else SUITES[name](current_queue().context.device), page)
     raise typer.Exit(0 if correct else 1)
 
 
-def _run(report: Report, specs: Sequence[Spec]) -> bool:
+def _run(report: Report, specs: Sequence[Spec], page: Page | None) -> bool:
     """Says whether every result was right."""
     bench, results = Bench(), []
     with progress() as bar:
@@ -69,6 +74,8 @@ def _run(report: Report, specs: Sequence[Spec]) -> bool:
     report.print(
         document, [{name: getattr(each, name) for name in plain} | each.peers for each in results], show
     )
+    if page:
+        page.write(described(bench.device), results, bench.bandwidth)
     return all(result.correct for result in results)
 
 

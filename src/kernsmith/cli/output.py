@@ -70,11 +70,6 @@ def progress(auto_refresh: bool = True) -> Progress:
     )
 
 
-def figure(number: float) -> str:
-    """Three significant digits, or all before the point."""
-    return f"{number:,.0f}" if number >= 99.95 else f"{number:#.3g}"
-
-
 def _finite(value: Any) -> Any:
     """JSON has no NaN or infinity."""
     if isinstance(value, dict):

@@ -1,8 +1,9 @@
 """An explanation as data: what JSON holds, and what the text is made from."""
 
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, is_dataclass
+from dataclasses import is_dataclass
 from math import prod
 from typing import Any
 
@@ -60,7 +61,7 @@ def heading(subject: Subject) -> dict[str, Any]:
 def title(node: Node) -> str:
     problem = node.problem
     if not problem.tunable:
-        return type(problem).__name__.lower()
+        return re.sub("(?<=.)(?=[A-Z])", " ", type(problem).__name__).lower()
     (lengths, batch), name = wording.extents(problem), getattr(problem, "formula", getattr(problem, "name", ""))
     words = problem.family, name, problem.key.dtype, "x".join(map(str, lengths))
     return " ".join(filter(None, words)) + f", batch {prod(batch)}" * (prod(batch) > 1)
@@ -110,7 +111,7 @@ def _traits(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             if value and all(type(each) is int for each in value) and name not in ("lengths", "batch"):
                 yield name, list(value)
         elif is_dataclass(value) and not isinstance(value, Layout | type):
-            yield from _traits(asdict(value))
+            yield from _traits(vars(value))
 
 
 def _wrappers(port: Any) -> Iterator[str]:
@@ -197,7 +198,7 @@ def _access(access: Access, dtype: DType) -> dict[str, Any]:
 def _flags(site: Site) -> dict[str, Any]:
     """Operands go by the call's names for them. A flag that means nothing to the operation is None."""
     subject, step, limits = site.subject, site.step, site.subject.device.limits
-    options, operation = subject.options, subject.operation
+    options = subject.options
     touched = [layout for layout, access in site.operands.values() if access.reads or access.writes]
     whole = {subject.owner(each): subject.binding.layouts[each.slot] for each in touched if each.slot != SCRATCH}
     turned = [name for option, name in _TRANSPOSED.items() if options.get(option, "N") != "N"]
@@ -211,7 +212,7 @@ def _flags(site: Site) -> dict[str, Any]:
         "unit_diagonal": {"U": True, "N": False}.get(options.get("diag", "")),
         "storage": form.storage if isinstance(form, Form) else None,
         "tails": wording.tails(step, site.nodes[-1].problem),
-        "beta_zero": None if operation.keeps is None else not subject.reads_output,
+        "beta_zero": site.beta_zero,
         "unit_strides": all(each.size <= 1 or _least_stride(each) <= 1 for each in touched),
         "fused_multiply_add": site.kernel.pattern.fused or wording.tensor_work(step) is not None,
         "wide_indices": step.wide,

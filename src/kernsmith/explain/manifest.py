@@ -59,6 +59,7 @@ def manifest(
         "options": dict(subject.options),
         "scalar_names": subject.operation.scalars,
         "scalars": [{"real": each.real, "imag": each.imag} for each in subject.scalars],
+        "zeroes_output": subject.operation.partial and len(subject.given) < len(operands),
         **_tolerance(subject, sites),
         "operands": operands,
         "block_bytes": sizes,

@@ -49,13 +49,20 @@ class Site:
     @cached_property
     def read(self) -> list[Layout]:
         """Without what only a fallback reads, or only a scalar that is not 0 would."""
-        rare, subject = wording.fallbacks(self.step), self.subject
-        idle = bool(subject.operation.keeps) and not subject.reads_output
+        rare = wording.fallbacks(self.step)
         return [
             layout
             for name, (layout, access) in self.operands.items()
-            if access.reads and name not in rare and not (idle and access.writes and layout.slot != SCRATCH)
+            if access.reads and name not in rare and not (self.beta_zero and access.writes and layout.slot != SCRATCH)
         ]
+
+    @cached_property
+    def beta_zero(self) -> bool | None:
+        """Whether the old values of the result count for nothing, if a scalar could keep them."""
+        weight, subject = wording.old_weight(self.nodes[-1].problem), self.subject
+        if weight != "beta":
+            return weight == "0" or subject.numbers.get(weight) == 0
+        return not subject.reads_output if subject.operation.keeps and self.step.name not in wording.MENDING else None
 
     @cached_property
     def written(self) -> list[Layout]:
@@ -66,10 +73,10 @@ class Site:
         node, trees = self.nodes[-1], self.subject.schedule.trees
         if (own := _own_role(self.step, node)) == "prepare":
             return self._preparing(node)
-        if own == "reduce" or node.problem.flops:
+        if own != "compute" or node.problem.flops:
             return own
-        if self.nodes[0] is not trees[-1]:  # it spares an input that overlaps the output
-            return f"prepare {self.subject.owner(self.read[0]).upper()}"
+        if self.nodes[0] is not trees[-1]:  # it spares an input that overlaps the output, or clears a new one
+            return self._preparing(node)
         served = next((each for each in reversed(self.nodes) if each.problem.flops), None)
         if served is None:
             return own
@@ -83,6 +90,8 @@ class Site:
         """
         node = self.nodes[-1]
         if _own_role(self.step, node) != "compute":
+            if self.step.name in wording.MENDING:
+                return 0, sum(map(_bytes, self.written))
             terms, results = (sum(each.size for each in side) for side in (self.read, self.written))
             sums = max(0, terms - results) * (self.role == "reduce")
             return sums, sum(map(_bytes, (*self.read, *self.written)))
@@ -90,17 +99,19 @@ class Site:
         smaller = [each.problem for each in node.parts if isinstance(each, Node)]
         flops = max(0, node.problem.flops - sum(each.flops for each in smaller))
         share = self.step.groups / sum(each.groups for each in peers)
-        return flops * share, node.problem.traffic * share
+        touched = sum(map(_bytes, (*self.read, *self.written))) if smaller else node.problem.traffic
+        return flops * share, min(touched, node.problem.traffic * share)
 
     @property
     def in_place(self) -> bool:
         return any(self.subject.overlap(read, written) for read in self.read for written in self.written)
 
     def _preparing(self, node: Node) -> str:
-        """By the name that the problem has for the array which this step reads."""
-        arrays = wording.arrays_of(node.problem)
-        found = [name for name, each in arrays.items() for read in self.read if _starts_in(read, each)]
-        return f"prepare {found[0].upper()}" if found else "prepare"
+        """A product's factors go by its own names for them, as in its config, and the rest by the call's."""
+        layouts = [each for each in self.read if each.size] or self.written
+        arrays = wording.arrays_of(node.problem) if node.problem.family == "gemm" else {}
+        names = [name for name, each in arrays.items() if _starts_in(layouts[0], each)]
+        return f"prepare {(names[0] if names else self.subject.owner(layouts[0])).upper()}"
 
 
 def sites_of(subject: Subject) -> list[Site]:
@@ -122,6 +133,8 @@ def _own_role(step: Step, node: Node) -> str:
     first = next(each for each in node.parts if isinstance(each, Step))
     if step.name in wording.REDUCING or (step.name in wording.REDUCING_LATER and step is not first):
         return "reduce"
+    if step.name in wording.MENDING:
+        return "repair"
     return "prepare" if step.name in wording.PREPARING else "compute"
 
 

@@ -12,6 +12,7 @@ from ..kernels.family import Config, Problem
 from ..kernels.fft.ports import Port
 from ..kernels.gemm.tensor.arithmetic import Arithmetic
 from ..kernels.gemm.tensor.finish import Retry
+from ..kernels.level3.squares import Square
 from ..plans.tree import Node
 
 _GENERATORS = {
@@ -25,9 +26,13 @@ _GENERATORS = {
     "gemm_tiny": "GEMM of many tiny matrices",
     "split_planes": "split into planes",
     "add_parts": "sum of the parts of K",
+    "fill_square": "triangle filled out to a square",
+    "mend_product": "repair of NaNs",
     "substitute": "substitution",
 }
-PREPARING = ("split_planes", "clear_mailbox")
+PREPARING = ("split_planes", "clear_mailbox", "fill_square")
+MENDING = ("mend_product",)
+"""These look through a result, and seldom touch anything else."""
 REDUCING = ("add_parts",)
 REDUCING_LATER = ("gather", "fold_parts")
 """These compute as the first step of their problem, and reduce after it."""
@@ -46,7 +51,8 @@ def arrays_of(problem: Problem[Any]) -> dict[str, Layout]:
         for name, port in ports.items()
         for part, guide in zip((".real", ".imag"), port.guides, strict=False)
     }
-    return planes or problem.layouts
+    squares = {name: each.layout for name, each in problem.fields.items() if isinstance(each, Square)}
+    return planes or squares | problem.layouts
 
 
 def extents(problem: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -55,6 +61,8 @@ def extents(problem: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return tuple(problem.sizes[:3]), problem.target.shape[:-2]
     if hasattr(problem, "lengths"):
         return problem.lengths, problem.batch
+    if hasattr(problem, "square") or hasattr(problem, "left"):
+        return problem.target.shape[-2:], problem.target.shape[:-2]
     if hasattr(problem, "form"):
         return problem.form.shape, tuple(problem.batch)
     return max((each.shape for each in arrays_of(problem).values()), key=prod, default=()), ()
@@ -83,6 +91,10 @@ def decomposition(step: Step) -> dict[str, dict[str, Any]]:
     if has("COPY_VW"):
         x, y = config["COPY_VW"], config["COPY_WPT"]
         return {"group": {"X": x * config["COPY_DIMX"], "Y": y * config["COPY_DIMY"]}, "item": {"X": x, "Y": y}}
+    if has("BLOCKS"):
+        rows, columns = config["ROWS"], config["LANES"]
+        group = {"unknowns": rows * config["BLOCKS"], "right sides": columns * config["COLUMNS"]}
+        return {"group": group, "item": {"unknowns": rows, "right sides": columns}}
     if has("BLOCK"):
         return {"group": {"unknowns": config["BLOCK"]}, "item": {"unknowns at a time": config["ROUND"]}}
     if has("ROWS") and has("STEPS"):
@@ -104,6 +116,8 @@ def tails(step: Step, problem: Any) -> list[str]:
         sizes["M"], sizes["N"] = sizes["N"], sizes["M"]
     if len(lengths) == 1 and "X" in group:  # one line is cut into many
         group = {"X": group["X"]}
+    if "right sides" in group:  # the step has only a part of the problem's rows
+        sizes |= {"right sides": lengths[-1], "unknowns": step.buffers[0].layout.shape[-1]}
     if form := getattr(problem, "form", None):
         sizes |= {"lines": form.lines, "columns": form.length}
     names = {"matrices": "batch", "transforms": "batch"}
@@ -113,6 +127,11 @@ def tails(step: Step, problem: Any) -> list[str]:
 def is_turned(step: Step, problem: Any) -> bool:
     """Whether a product's kernel computes the transpose, with M along C's slower axis."""
     return hasattr(problem, "sizes") and _config(step).get("ENGINE") == 3
+
+
+def old_weight(problem: Any) -> str:
+    """What multiplies the old values of a problem's target: a number, or the name of a scalar."""
+    return problem.weights[1] if hasattr(problem, "sizes") else "beta"
 
 
 def tensor_work(step: Step) -> tuple[DType, int] | None:

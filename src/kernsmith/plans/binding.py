@@ -165,6 +165,9 @@ class Binding:
         if spared:
             problem = self.operation.pose(*layouts, *self.options)
             answer = choose(problem, self.context.device, self._fitting(problem))
+        if problem and self.operation.partial and not self._has_output:
+            zeros = Copy.zeros(layouts[-1])
+            work.append((zeros, choose(zeros, self.context.device)))
         if problem:
             work.append((problem.overwriting() if in_place else problem, answer))
         schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)

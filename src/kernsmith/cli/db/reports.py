@@ -8,13 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from ...bench.spec import spell_settings
+from ...core.text import figure
 from ...database import Section, Store, Target, levels, shipped
 from ...database.lookup import staleness
 from ...database.records import obstacle, unspell
 from ...database.store import paths
 from ...runtime import devices
 from ..options import Csv, Debug, Json, session
-from ..output import Report, figure, table
+from ..output import Report, table
 from .choices import Family, Name, refuse_database, runs_in
 
 

@@ -21,6 +21,8 @@ def verdict(call: Mapping[str, Any], before: Sequence[Any], after: Sequence[Any]
     outputs, right = [each for each in call["operands"] if each["written"]], True
     with np.errstate(all="ignore"):
         values = {each["name"]: signed(each, view(each, before)) for each in call["operands"]}
+        if call["zeroes_output"]:  # a new array has zeros where the routine writes nothing
+            values[outputs[-1]["name"]][...] = 0
         expected, floor = _expected(call, values), 0.0
         if call["tolerance"] and expected[-1].size < _FEW:
             sizes = _expected(call, {name: abs(each).astype(each.dtype) for name, each in values.items()})

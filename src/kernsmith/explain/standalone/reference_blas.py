@@ -116,6 +116,10 @@ def gemm(a: Any, b: Any, c: Any, alpha: Any, beta: Any, transa: str, transb: str
     return times(alpha, op(a, transa) @ op(b, transb), 2) + times(beta, c, 2)
 
 
+def gemmt(a: Any, b: Any, c: Any, uplo: str, **options: Any) -> Any:
+    return np.where(triangle(c.shape[-1], uplo), gemm(a, b, c, **options), c)
+
+
 def symm(name: str, a: Any, b: Any, c: Any, alpha: Any, beta: Any, side: str, uplo: str, **_: Any) -> Any:
     a = whole(name, a, uplo)
     return times(alpha, a @ b if side == "L" else b @ a, 2) + times(beta, c, 2)
@@ -157,6 +161,11 @@ def col2im(col: Any, im: Any, **options: Any) -> Any:
     for tap, pixels in enumerate(seen):
         pixels += col[..., tap, :, :]
     return inner
+
+
+def convgemm(im: Any, weights: Any, out: Any, **options: Any) -> Any:
+    patches = np.stack(_windows(im, options | {"kernel": weights.shape[2:]})[1], 2)
+    return weights.reshape(len(weights), -1) @ patches.reshape(len(im), -1, out[0, 0].size)
 
 
 def rotm(x: Any, y: Any, param: Any) -> Any:
@@ -212,7 +221,7 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "iamin": lambda x, out: size(x).argmin(-1),
     "imax": lambda x, out: (size(x) if x.dtype.kind == "c" else x).argmax(-1),
     "imin": lambda x, out: (size(x) if x.dtype.kind == "c" else x).argmin(-1),
-    **{each.__name__: each for each in (gemm, im2col, col2im, rotm, rotg, rotmg)},
+    **{each.__name__: each for each in (gemm, gemmt, convgemm, im2col, col2im, rotm, rotg, rotmg)},
     **_named(matvec, "gemv gbmv symv sbmv spmv hemv hbmv hpmv"),
     **_named(trmv, "trmv tbmv tpmv"),
     **_named(trsv, "trsv tbsv tpsv"),
