@@ -37,6 +37,9 @@ class Result:
     """The speed of each, in the same unit."""
     failed_peers: dict[str, str]
     config: dict[str, Setting]
+    flops: float
+    traffic: int
+    """In bytes."""
 
     @property
     def ratio(self) -> float | None:
@@ -59,10 +62,18 @@ class Bench:
         times = race(self._queue, copiers(self._queue, source, empty(source.shape, float32)))
         return 2 * source.nbytes / min(times.values())
 
+    def peak(self, spec: Spec) -> float:
+        """Operations a second of the fastest units that could do this problem."""
+        accuracy = spec.options.get("precision", "highest")
+        speedup = peak_speedup(spec.dtype, accuracy, self.device.limits) if _multiplies(spec) else 1
+        return self._flops_ceiling(real_part(arithmetic(spec.dtype))) * speedup
+
     def measure(self, spec: Spec, without: Collection[str] = ()) -> Result:
         """Beside every peer but those named."""
         routine = ROUTINES.get(spec.op)
-        case = RoutineCase(spec) if routine else PlacedCase(spec) if spec.placement else Case(spec, self._stock)
+        case = (
+            RoutineCase(spec) if routine else PlacedCase(spec) if spec.placement else Case(spec, self._stock)
+        )
         peers_found = blas_peers(case) if isinstance(case, RoutineCase) else peers_of(case)
         error, rivals, failed = case.error(case.run), {}, {}
         for name, run in () if spec.placement else peers_found:
@@ -81,16 +92,28 @@ class Bench:
         seconds, problem = times.pop(""), case.plan._binding.problem
         assert problem is not None
         unit, work, ceiling = "GB/s", float(problem.traffic), self.bandwidth
-        if spec.family == "gemm" or (routine and routine.computes):
-            peak = self._flops_ceiling(real_part(arithmetic(spec.dtype)))
-            peak *= peak_speedup(spec.dtype, spec.options.get("precision", "highest"), self.device.limits)
+        if _multiplies(spec):
             unit, work, ceiling = (
                 "GFLOP/s",
                 problem.flops,
-                min(peak, ceiling * problem.flops / problem.traffic),
+                min(self.peak(spec), ceiling * problem.flops / problem.traffic),
             )
         peers = {name: work / time / 1e9 for name, time in times.items()}
         speed = work / seconds / 1e9
+        rates = unit, speed, ceiling / 1e9, peers
         return Result(
-            str(spec), error <= 1, error, seconds, unit, speed, ceiling / 1e9, peers, failed, case.plan.config
+            str(spec),
+            error <= 1,
+            error,
+            seconds,
+            *rates,
+            failed,
+            case.plan.config,
+            problem.flops,
+            problem.traffic,
         )
+
+
+def _multiplies(spec: Spec) -> bool:
+    """Whether it is a matrix product of some kind."""
+    return spec.family == "gemm" or (spec.op in ROUTINES and ROUTINES[spec.op].computes)

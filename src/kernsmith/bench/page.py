@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.text import duration, figure
-from .measure import Result
+from .measure import Bench, Result
 from .spec import Spec, spell_settings
 
 _OURS = "kernsmith"
@@ -30,14 +30,15 @@ class Page:
             import jinja2
             import matplotlib.figure
         except ImportError:
-            raise ValueError('--html needs matplotlib and jinja2; pip install ".[plot]" brings them') from None
+            raise ValueError(
+                '--html needs matplotlib and jinja2; pip install ".[plot]" brings them'
+            ) from None
         self._path, self._matplotlib = path, matplotlib
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters |= {"figure": figure, "duration": duration, "settings": spell_settings}
         self._template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
 
-    def write(self, device: Mapping[str, Any], results: Sequence[Result], bandwidth: float) -> None:
-        """`bandwidth` is in bytes a second."""
+    def write(self, device: Mapping[str, Any], results: Sequence[Result], bench: Bench) -> None:
         groups = defaultdict(list)
         for result in results:
             spec = Spec.read(result.problem)
@@ -48,22 +49,22 @@ class Page:
             name=self._path.name,
             date=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
             device=device,
-            bandwidth=bandwidth / 1e9,
+            bandwidth=bench.bandwidth / 1e9,
             results=results,
             ratio=geometric_mean(ratios) if ratios else None,
             worst=min(ratios, default=None),
             peers=names[1:],
-            roofline=self._roofline(groups, bandwidth / 1e9),
+            roofline=self._roofline(groups, bench),
             speeds=[self._speeds(title, members, names) for title, members in groups.items()],
         )
         self._path.write_text(text, "utf-8", "replace")
 
-    def _roofline(self, groups: Mapping[str, Sequence[tuple[Spec, Result]]], bandwidth: float) -> str:
+    def _roofline(self, groups: Mapping[str, Sequence[tuple[Spec, Result]]], bench: Bench) -> str:
         """Problems without operations, such as copies, lie along its left edge at their share of the roof."""
         axes = self._axes((9, 4.6), "Roofline", "operations a byte", "GFLOP/s")
-        results = [result for members in groups.values() for _, result in members]
-        intensities = [each.flops / each.traffic for each in results if each.flops]
-        peaks = sorted({each.peak for each in results})
+        pairs, bandwidth = [pair for members in groups.values() for pair in members], bench.bandwidth / 1e9
+        intensities = [each.flops / each.traffic for _, each in pairs if each.flops]
+        peaks = sorted({bench.peak(spec) / 1e9 for spec, _ in pairs})
         edge = min([0.1, *intensities]) / 2
         sweep = np.geomspace(edge / 1.3, 3 * max([peaks[-1] / bandwidth, *intensities]), 400)
         for peak in peaks:
@@ -91,7 +92,9 @@ class Page:
         line["markersize"] = 5 if len(sizes) <= 64 else 2
         for number, name in enumerate(names):
             if found := list(_series(points, name)):
-                axes.plot(*zip(*found, strict=True), label=name, zorder=3 - bool(number), **_style(number) | line)
+                axes.plot(
+                    *zip(*found, strict=True), label=name, zorder=3 - bool(number), **_style(number) | line
+                )
         ceilings = [result.ceiling for _, result in points]
         axes.plot(sizes, ceilings, "_", color="#888888", markersize=12, label="ceiling")
         axes.set(xscale="log", xlim=(sizes[0] / 2, sizes[-1] * 2), ylim=(0, None))
@@ -112,7 +115,9 @@ class Page:
         """With its text as text, and without the prologue of a file of its own."""
         with self._matplotlib.rc_context({"svg.fonttype": "none"}):
             blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            axes.figure.savefig(text := io.StringIO(), format="svg", metadata=blank | {"Title": axes.get_title()})
+            axes.figure.savefig(
+                text := io.StringIO(), format="svg", metadata=blank | {"Title": axes.get_title()}
+            )
         return re.sub(r"(?s)^.*?(?=<svg)|<metadata>.*</metadata>", "", text.getvalue())
 
 
@@ -123,4 +128,8 @@ def _series(points: Sequence[tuple[int, Result]], name: str) -> Iterator[tuple[i
 
 
 def _style(number: int) -> dict[str, Any]:
-    return {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)], "markersize": 5}
+    return {
+        "color": _COLOURS[number % len(_COLOURS)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markersize": 5,
+    }

@@ -21,7 +21,8 @@ class PlacedCase(Case):
     def __init__(self, spec: Spec) -> None:
         self.spec, self._blocks = spec, random_blocks(spec.operands)
         *self.host, old = (
-            _joined([each.view(self._blocks[each.slot]) for each in planes]) for planes in spec.operands.values()
+            _joined([each.view(self._blocks[each.slot]) for each in planes])
+            for planes in spec.operands.values()
         )
         self._old = 1.0 if spec.options.get("beta") else np.nan
         self._in_place = bool(spec.placement.get("inplace"))

@@ -29,7 +29,7 @@ def is_placing(name: str) -> bool:
 
 def place(packed: Mapping[str, Layout], batched: bool, words: Mapping[str, Any], planes: bool) -> Operands:
     """From the arrays as they lie by default, the output last. `planes` says whether any may be planar."""
-    first, last, words = next(iter(packed)), next(reversed(packed)), dict(words)
+    first, last, words = next(iter(packed)), [*packed][-1], dict(words)
     if unknown := words.keys() - {*_ENDS, *(prefix + name for prefix in _PREFIXES for name in packed)}:
         raise ValueError(f"{min(unknown)} names no array; this operation has {', '.join(packed)}")
     for end, name in (("i", first), ("o", last)):
@@ -50,9 +50,15 @@ def place(packed: Mapping[str, Layout], batched: bool, words: Mapping[str, Any],
         names += [(word, end + word) for word in ("strides", "dist", "layout") for end in ends]
         own = {word: (full, words[full]) for word, full in names if full in words}
         # In place, a real array's rows are as long as the complex one's.
-        other = packed[first if name == last else last]
-        padded = in_place and ends and is_complex(other.dtype) and not is_complex(layout.dtype)
-        layout = _strided(layout, batched and name != "response", own, words.get("order"), 2 * other.shape[-1] if padded else 0)
+        partner = packed[first if name == last else last]
+        padded = in_place and ends and is_complex(partner.dtype) and not is_complex(layout.dtype)
+        layout = _strided(
+            layout,
+            batched and name != "response",
+            own,
+            words.get("order"),
+            2 * partner.shape[-1] if padded else 0,
+        )
         count = _planes(layout, own.get("layout"), planes)
         layout = replace(layout, dtype=real_part(layout.dtype) if count > 1 else layout.dtype)
         start = _whole(*own["off"], least=0) * layout.dtype.itemsize if "off" in own else 0
@@ -121,7 +127,9 @@ def in_slots(operands: Operands) -> list[Any]:
     """As a call's arguments, each plane at the start of the slot of its place in the call."""
     slots = iter(range(sum(map(len, operands.values()))))
     return [
-        as_argument([replace(each, slot=next(slots), offset=0, phase=each.offset % ALIGNMENT) for each in planes])
+        as_argument(
+            [replace(each, slot=next(slots), offset=0, phase=each.offset % ALIGNMENT) for each in planes]
+        )
         for planes in operands.values()
     ]
 
@@ -130,7 +138,9 @@ def arrays_at(operands: Operands, addresses: Mapping[int, int], owner: object, q
     """As a call's arguments, given the address of each block."""
     storage = Storage(owner, queue)
     return [
-        as_argument([Array(storage, addresses[each.slot] + each.offset, replace(each, offset=0)) for each in planes])
+        as_argument(
+            [Array(storage, addresses[each.slot] + each.offset, replace(each, offset=0)) for each in planes]
+        )
         for planes in operands.values()
     ]
 
@@ -144,10 +154,13 @@ def unbacked(operands: Operands, queue: Queue) -> list[Any]:
 def random_blocks(operands: Operands) -> dict[int, HostArray]:
     """On the host, each of the type of the first array in it."""
     layouts = [each for planes in operands.values() for each in planes]
-    sizes = {each.slot: max(other.span.stop for other in layouts if other.slot == each.slot) for each in layouts}
+    sizes = {
+        each.slot: max(other.span.stop for other in layouts if other.slot == each.slot) for each in layouts
+    }
     types = {each.slot: each.dtype for each in reversed(layouts)}
     return {
-        slot: random_values([-(-nbytes // types[slot].itemsize)], types[slot], slot) for slot, nbytes in sizes.items()
+        slot: random_values([-(-nbytes // types[slot].itemsize)], types[slot], slot)
+        for slot, nbytes in sizes.items()
     }
 
 

@@ -75,7 +75,7 @@ def _run(report: Report, specs: Sequence[Spec], page: Page | None) -> bool:
         document, [{name: getattr(each, name) for name in plain} | each.peers for each in results], show
     )
     if page:
-        page.write(described(bench.device), results, bench.bandwidth)
+        page.write(described(bench.device), results, bench)
     return all(result.correct for result in results)
 
 

@@ -43,7 +43,9 @@ def explain(
             from ..explain.export import export as write
 
             try:
-                exported["reproducer"] = str(write(explanation, export, "random" if data is None else data, seed or 0))
+                exported["reproducer"] = str(
+                    write(explanation, export, "random" if data is None else data, seed or 0)
+                )
             except FileExistsError as error:
                 raise ValueError(error) from None
             errors.print(f"The reproducer is {exported['reproducer']}")

@@ -18,7 +18,9 @@ def profile(
     batch: Batch = 1,
     device: DeviceId = None,
     runs: Annotated[int | None, typer.Option(help="By default, as many as take about a second.")] = None,
-    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")] = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")
+    ] = None,
     as_json: Json = False,
     as_csv: Csv = False,
     debug: Debug = False,

@@ -87,7 +87,11 @@ class Answer(Generic[C]):
     def why(self) -> str:
         if self.given:
             return f"the caller set {', '.join(self.given)}, and the model chooses the rest"
-        return f"the first entry that fits is {self.entry}" if self.entry else "no entry fits, so the model chooses"
+        return (
+            f"the first entry that fits is {self.entry}"
+            if self.entry
+            else "no entry fits, so the model chooses"
+        )
 
 
 def look_up(problem: Problem[C], target: Target) -> Answer[C]:

@@ -54,9 +54,8 @@ class Access:
             return "staged in local memory"
         if self.reads and self.exchanged:
             return "staged in registers, and results exchanged through local memory"
-        if self.reads:
-            return "read through the caches" + ", and written from registers" * self.writes
-        return "written from registers" if self.writes else "only prefetched" if self.hints else "not touched"
+        ways = ["read through the caches"] * self.reads + ["written from registers"] * self.writes
+        return ", and ".join(ways) or "not loaded"
 
 
 class _Flow(NamedTuple):
@@ -81,6 +80,8 @@ class Pattern:
         self._flows: dict[str, _Flow] = {}
         for line in source.text.partition(f" {step.name}(\n")[2].splitlines():
             self._read(line.strip())
+        for table in step.tables:
+            self.accesses[table.name].exchanged = False  # it only weighs what is
         for memory in (*step.buffers, *step.tables):
             if memory.constant and self.accesses[memory.name].reads:
                 self.accesses[memory.name].hints["read-only"] = None

@@ -62,19 +62,27 @@ class Explanation:
 
     def _node(self, node: Mapping[str, Any]) -> Section:
         lines = [("batch", _shape(node["batch"]))] * (len(node["batch"]) > 1)
-        lines += [("traits", _settings(node["traits"]))] * bool(node["traits"])
+        traits = {name: value for name, value in node["traits"].items() if value}
+        lines += [("traits", _settings(traits))] * bool(traits)
+        if (node["number"], node["family"]) == (1, "gemm") and node["arrays"]["a"]["of"] == "b":
+            lines.append(
+                ("axes", "M runs along the output's faster axis, so it is the call's n, and A is its b")
+            )
         lines += [(name, f"in {each['of']}: {_array(each)}") for name, each in node["arrays"].items()]
         if node["key"]:
             lines.append(("tuning key", node["key"]))
         if node["config"]:
             level = f"the {node['level']} level, " if node["level"] else ""
-            lines += [("config", _settings(node["config"])), ("from", f"{level}{node['source']}: {node['why']}")]
+            lines += [
+                ("config", _settings(node["config"])),
+                ("from", f"{level}{node['source']}: {node['why']}"),
+            ]
         lines += [("passed over", f"{each['entry']}: {each['reason']}") for each in node["passed_over"]]
         parts = [
             _step(self._facts["steps"][each - 1]) if isinstance(each, int) else self._node(each)
             for each in node["parts"]
         ]
-        return Section(f"Problem: {node['problem']}", lines, parts)
+        return Section(f"Problem {node['number'] or 'before the call'}: {node['problem']}", lines, parts)
 
 
 def headline(facts: Mapping[str, Any]) -> str:
@@ -97,7 +105,7 @@ def _step(step: Mapping[str, Any]) -> Section:
         lines += _resources(step)
     else:
         lines.append(("kernel", f"that of step {step['first_with_kernel']}"))
-        lines += [("tails", _listed(tails))] * bool(tails := step["flags"]["tails"])
+        lines += [("tails", _listed(step["flags"]["tails"]))] * bool(step["flags"]["tails"])
     place = "in place" if step["in_place"] else "out of place"
     scratch = f"; uses {amount(step['scratch_bytes'])} of scratch" * bool(step["scratch_bytes"])
     lines.append(("work", f"{_work(step)}; {place}{scratch}"))
@@ -121,8 +129,12 @@ def _flags(flags: Mapping[str, Any]) -> Iterator[str]:
             yield f"{_listed(names)} in {order} order"
     yield from (f"{flags[name]} {name}" for name in ("triangle", "side", "storage") if flags[name])
     yield f"tails in {_listed(flags['tails'])}" if flags["tails"] else "no tails"
-    yield from (name.replace("_", " ") for name in ("unit_diagonal", "beta_zero", "unit_strides") if flags[name])
-    yield from ["fused multiply-add"] * flags["fused_multiply_add"] + ["64-bit indices"] * flags["wide_indices"]
+    yield from (
+        name.replace("_", " ") for name in ("unit_diagonal", "beta_zero", "unit_strides") if flags[name]
+    )
+    yield from ["fused multiply-add"] * flags["fused_multiply_add"] + ["64-bit indices"] * flags[
+        "wide_indices"
+    ]
     yield f"compiled with {' '.join(flags['compiler_options'])}"
 
 
@@ -154,7 +166,10 @@ def _array(array: Mapping[str, Any]) -> str:
     words = [f"{array['dtype']} {_shape(array['shape']) or 'scalar'}"]
     words += [f"{name} {_listed(array[name])}" for name in ("strides", "distances") if array.get(name)]
     words += [f"from byte {array['offset']}"] * bool(array["offset"])
-    words += [f"aligned to {array['alignment']} bytes", *(name for name in ("conjugated", "negated") if array[name])]
+    words += [
+        f"aligned to {array['alignment']} bytes",
+        *(name for name in ("conjugated", "negated") if array[name]),
+    ]
     return "; ".join(words)
 
 
@@ -166,7 +181,9 @@ def _work(facts: Mapping[str, Any]) -> str:
 
 def _settings(settings: Mapping[str, Any]) -> str:
     return " ".join(
-        f"{name.replace(' ', '_')}={_shape(value)}" for name, value in settings.items() if value not in (None, ())
+        f"{name.replace(' ', '_')}={_shape(value)}"
+        for name, value in settings.items()
+        if value not in (None, ())
     )
 
 

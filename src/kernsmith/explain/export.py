@@ -56,7 +56,7 @@ def export(explanation: Explanation, folder: Path, data: str, seed: int) -> Path
 
 def _compact(text: str) -> str:
     """With each innermost list or object on one line."""
-    return re.sub(r'\n +(?=[^][{}"]*\])|\n {10,}|\n {8}(?=\})', " ", text) + "\n"
+    return re.sub(r"[{[]\n[^][{}]*\n *[]}]", lambda found: re.sub(r"\n *", " ", found[0]), text) + "\n"
 
 
 def _callback(name: str, program: Program) -> Iterator[str]:

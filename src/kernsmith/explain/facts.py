@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import is_dataclass
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,14 @@ def document(subject: Subject, sites: Sequence[Site], compiler: bool) -> dict[st
         found = pool.map(lambda each: resources(each.step, each.source, subject.device, compiler), kernels)
         reports = dict(zip(kernels, found, strict=True))
     numbers, problem = iter(range(1, len(sites) + 1)), subject.binding.problem
+    trees = subject.schedule.trees
     return heading(subject) | {
         "operands": {subject.owner(each): _layout(each) for each in subject.binding.layouts},
         "flops": problem.flops if problem else 0,
         "bytes": problem.traffic if problem else 0,
         "scratch_bytes": subject.schedule.scratch_bytes,
         "config": subject.binding.config.settings,
-        "tree": [_node(subject, tree, numbers) for tree in subject.schedule.trees],
+        "tree": [_node(subject, tree, numbers, tree is trees[-1]) for tree in trees],
         "steps": [_step(site, dict(reports[site.kernel])) for site in sites],
     }
 
@@ -62,7 +63,10 @@ def title(node: Node) -> str:
     problem = node.problem
     if not problem.tunable:
         return re.sub("(?<=.)(?=[A-Z])", " ", type(problem).__name__).lower()
-    (lengths, batch), name = wording.extents(problem), getattr(problem, "formula", getattr(problem, "name", ""))
+    (lengths, batch), name = (
+        wording.extents(problem),
+        getattr(problem, "formula", getattr(problem, "name", "")),
+    )
     words = problem.family, name, problem.key.dtype, "x".join(map(str, lengths))
     return " ".join(filter(None, words)) + f", batch {prod(batch)}" * (prod(batch) > 1)
 
@@ -74,11 +78,12 @@ def element_type(site: Site) -> DType:
     return arithmetic(problem.target.dtype) if known is None else known
 
 
-def _node(subject: Subject, node: Node, numbers: Iterator[int]) -> dict[str, Any]:
-    """A step among its parts goes by its number."""
+def _node(subject: Subject, node: Node, numbers: Iterator[int], numbered: bool) -> dict[str, Any]:
+    """A step among its parts goes by its number. Copies that come before the call's own problem have none."""
     problem, answer = node.problem, node.answer
     looked_up = problem.tunable and not answer.given
     return {
+        "number": node.number if numbered else None,
         "problem": title(node),
         "family": problem.family,
         "key": str(problem.key) if problem.tunable else None,
@@ -91,7 +96,10 @@ def _node(subject: Subject, node: Node, numbers: Iterator[int]) -> dict[str, Any
         "level": answer.level if looked_up else None,
         "why": answer.why if problem.tunable or answer.given else "only its parts are tuned",
         "passed_over": [{"entry": str(entry), "reason": reason} for entry, reason in answer.passed_over],
-        "parts": [next(numbers) if isinstance(each, Step) else _node(subject, each, numbers) for each in node.parts],
+        "parts": [
+            next(numbers) if isinstance(each, Step) else _node(subject, each, numbers, numbered)
+            for each in node.parts
+        ],
     }
 
 
@@ -146,16 +154,21 @@ def _step(site: Site, report: dict[str, Any]) -> dict[str, Any]:
         for name, (layout, access) in site.operands.items()
     }
     tables = {
-        each.name: {"of": "table", "dtype": each.dtype.name, **_access(pattern.accesses[each.name], each.dtype)}
+        each.name: {
+            "of": "table",
+            "dtype": each.dtype.name,
+            **_access(pattern.accesses[each.name], each.dtype),
+        }
         for each in step.tables
     }
     results = sum(each.distinct().size for each in site.written) / step.groups
-    levels = wording.decomposition(step) or {"group": {"results": round(results, 2)}}
+    levels = wording.decomposition(step) or {"group": {"results": ceil(results)}}
     if len(levels) == 1:
-        levels["item"] = {"results": round(results / step.threads, 2)}
+        levels["item"] = {"results": ceil(results / step.threads)}
     return {
         "number": site.number,
         "kernel": step.name,
+        "problem": node.number,
         "first_with_kernel": site.kernel.number,
         "generator": site.generator,
         "role": site.role,
@@ -200,7 +213,9 @@ def _flags(site: Site) -> dict[str, Any]:
     subject, step, limits = site.subject, site.step, site.subject.device.limits
     options = subject.options
     touched = [layout for layout, access in site.operands.values() if access.reads or access.writes]
-    whole = {subject.owner(each): subject.binding.layouts[each.slot] for each in touched if each.slot != SCRATCH}
+    whole = {
+        subject.owner(each): subject.binding.layouts[each.slot] for each in touched if each.slot != SCRATCH
+    }
     turned = [name for option, name in _TRANSPOSED.items() if options.get(option, "N") != "N"]
     form: Form | None = getattr(site.nodes[-1].problem, "form", None)
     return {
@@ -212,7 +227,7 @@ def _flags(site: Site) -> dict[str, Any]:
         "unit_diagonal": {"U": True, "N": False}.get(options.get("diag", "")),
         "storage": form.storage if isinstance(form, Form) else None,
         "tails": wording.tails(step, site.nodes[-1].problem),
-        "beta_zero": site.beta_zero,
+        "beta_zero": site.beta_zero if site.role in ("compute", "reduce") else None,
         "unit_strides": all(each.size <= 1 or _least_stride(each) <= 1 for each in touched),
         "fused_multiply_add": site.kernel.pattern.fused or wording.tensor_work(step) is not None,
         "wide_indices": step.wide,

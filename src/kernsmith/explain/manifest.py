@@ -94,7 +94,12 @@ def _arguments(subject: Subject, step: Step, tables: Mapping[Any, str]) -> Itera
     for buffer in step.buffers:
         yield {"name": buffer.name, **place(buffer.layout)}
     for scalar in step.scalars:
-        yield {"name": scalar.code, "dtype": scalar.dtype.name, "scalar": scalar.position, "part": scalar.part}
+        yield {
+            "name": scalar.code,
+            "dtype": scalar.dtype.name,
+            "scalar": scalar.position,
+            "part": scalar.part,
+        }
     for tensor_map in step.maps:
         from ..runtime.cuda.tensor_maps import Encoding
 

@@ -29,7 +29,8 @@ class Section(NamedTuple):
         parts = "".join(part.html() for part in self.parts)
         return (
             f"<details open><summary><b>{escape(self.title)}</b></summary>"
-            f'<div style="margin-left: 1.5em"><table style="margin-left: 0">{rows}</table>{parts}</div></details>'
+            f'<div style="margin-left: 1.5em"><table style="margin-left: 0">{rows}</table>{parts}</div>'
+            "</details>"
         )
 
 

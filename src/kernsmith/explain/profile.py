@@ -34,10 +34,14 @@ class Profile:
             raise ValueError(f"runs must be from 1 to {_MOST_RUNS}, not {runs}")
         if (problem := subject.binding.problem) is None:
             raise ValueError("the result is empty, so there is nothing to time")
-        self._sites, timings, roofline = sites_of(subject), take_timings(subject, runs), roofline_of(subject.device)
+        self._sites, timings, roofline = (
+            sites_of(subject),
+            take_timings(subject, runs),
+            roofline_of(subject.device),
+        )
         self._readings = timings.readings
         laps = zip(*([end - start for start, end in pairwise(run)] for run in timings.readings), strict=True)
-        steps = [
+        steps: list[dict[str, Any]] = [
             {"number": site.number, "kernel": site.step.name, "generator": site.generator, "role": site.role}
             | _rates(Samples.of(times), *site.work, _least_seconds(site, roofline, timings.launch))
             for site, times in zip(self._sites, laps, strict=True)
@@ -46,8 +50,11 @@ class Profile:
         for step in steps:
             least[step["limit"]] += step["roof_seconds"]
         whole = _rates(Samples.of(timings.wholes), problem.flops, problem.traffic, least)
-        whole |= {"roof_seconds": sum(least.values()), "roof_share": _over(sum(least.values()), whole["median"])}
-        self._facts = heading(subject) | {
+        whole |= {
+            "roof_seconds": sum(least.values()),
+            "roof_share": _over(sum(least.values()), whole["median"]),
+        }
+        self._facts: dict[str, Any] = heading(subject) | {
             "bandwidth_gbps": roofline.bandwidth / 1e9,
             "launch_seconds": timings.launch,
             "call": whole | {"back_to_back": timings.back_to_back},
@@ -67,13 +74,21 @@ class Profile:
     def trace(self, file: str | os.PathLike[str]) -> None:
         """Write up to 100 of the runs, one after another, as trace events that Perfetto opens."""
         names = {"process_name": str(self._facts["device"]["name"]), "thread_name": "steps"}
-        events: list[dict[str, Any]] = [{"ph": "M", "name": kind, "args": {"name": name}} for kind, name in names.items()]
+        events: list[dict[str, Any]] = [
+            {"ph": "M", "name": kind, "args": {"name": name}} for kind, name in names.items()
+        ]
         start = 0
         for number, readings in enumerate(self._readings[:_MOST_TRACED], 1):
             marks = [start + round(reading * 1e9) for reading in readings]  # whole nanoseconds nest exactly
-            spans = [(self._facts["operation"], "call", 0, len(self._sites), {"run": number})]
+            spans: list[tuple[Any, ...]] = [
+                (self._facts["operation"], "call", 0, len(self._sites), {"run": number})
+            ]
             for name, first, last, site in _spans(self._sites, 0):
-                details = {"kernel": site.step.name, "groups": site.step.groups, "threads": site.step.threads} if site else {}
+                details = (
+                    {"kernel": site.step.name, "groups": site.step.groups, "threads": site.step.threads}
+                    if site
+                    else {}
+                )
                 spans.append((name.strip(), "step" if site else "problem", first, last, details))
             events += [
                 {"ph": "X", "name": name, "cat": kind, "args": details}
@@ -93,12 +108,21 @@ class Profile:
     def _summary(self) -> Section:
         facts, call = self._facts, self._facts["call"]
         share = _over(facts["steps_seconds"], call["median"])
+        launch = duration(facts["launch_seconds"])
         lines = [
             ("call", f"{duration(call['median'])} on the device, the median of {call['runs']} runs"),
-            ("steps", f"{duration(facts['steps_seconds'])} together" + f", {share or 0:.1%} of that" * bool(share)),
+            (
+                "steps",
+                f"{duration(facts['steps_seconds'])} together" + f", {share or 0:.1%} of that" * bool(share),
+            ),
             ("back to back", f"{duration(call['back_to_back'])} a call, with the host's launching"),
-            ("roofs", f"{figure(facts['bandwidth_gbps'])} GB/s; an empty launch takes {duration(facts['launch_seconds'])}"),
+            (
+                "roofs",
+                f"{figure(facts['bandwidth_gbps'])} GB/s; an empty launch takes {launch}",
+            ),
         ]
+        if share and abs(share - 1) > 0.05 and call["median"] > 1e-3:
+            lines.append(("note", "the two differ this much where other work disturbs the device"))
         return Section(headline(facts), lines)
 
     def _rows(self) -> list[Sequence[str]]:
@@ -114,13 +138,20 @@ class Profile:
         return [*rows, _row("whole call", self._facts["call"], "")]
 
 
-def _spans(sites: Sequence[Site], depth: int, indent: str = "") -> Iterator[tuple[str, int, int, Site | None]]:
+def _spans(
+    sites: Sequence[Site], depth: int, indent: str = ""
+) -> Iterator[tuple[str, int, int, Site | None]]:
     """The steps, each after the smaller problems of several steps that start with it, with their ranges."""
     for node, members in groupby(sites, lambda site: site.nodes[depth] if depth < len(site.nodes) else None):
         group = list(members)
         if node is None:
             for site in group:
-                yield f"{indent}{site.number} {site.generator}, {site.role}", site.number - 1, site.number, site
+                yield (
+                    f"{indent}{site.number} {site.generator}, {site.role}",
+                    site.number - 1,
+                    site.number,
+                    site,
+                )
         elif depth and len(group) > 1:
             yield indent + title(node), group[0].number - 1, group[-1].number, None
             yield from _spans(group, depth + 1, f"{indent}  ")
@@ -129,13 +160,14 @@ def _spans(sites: Sequence[Site], depth: int, indent: str = "") -> Iterator[tupl
 
 
 def _least_seconds(site: Site, roofline: Roofline, launch: float) -> dict[str, float]:
-    """By each limit. Where the tensor cores' peak is not known, there is none on computing."""
+    """By each limit."""
     (flops, nbytes), tensor = site.work, wording.tensor_work(site.step)
     least = {"memory": nbytes / roofline.bandwidth, "launch": launch}
-    if flops and tensor and site.role == "compute":
-        peak = roofline.tensor_peak(tensor[0])
-        return least | ({"compute": flops * tensor[1] / peak} if peak else {})
-    return least | ({"compute": flops / roofline.peak(element_type(site))} if flops else {})
+    if flops and tensor:
+        least["compute"] = flops * tensor[1] / roofline.tensor_peak(tensor[0])
+    elif flops:
+        least["compute"] = flops / roofline.peak(element_type(site))
+    return least
 
 
 def _rates(samples: Samples, flops: float, nbytes: float, least: Mapping[str, float]) -> dict[str, Any]:

@@ -53,7 +53,9 @@ class Site:
         return [
             layout
             for name, (layout, access) in self.operands.items()
-            if access.reads and name not in rare and not (self.beta_zero and access.writes and layout.slot != SCRATCH)
+            if access.reads
+            and name not in rare
+            and not (self.beta_zero and access.writes and layout.slot != SCRATCH)
         ]
 
     @cached_property
@@ -62,7 +64,11 @@ class Site:
         weight, subject = wording.old_weight(self.nodes[-1].problem), self.subject
         if weight != "beta":
             return weight == "0" or subject.numbers.get(weight) == 0
-        return not subject.reads_output if subject.operation.keeps and self.step.name not in wording.MENDING else None
+        return (
+            not subject.reads_output
+            if subject.operation.keeps and self.step.name not in wording.MENDING
+            else None
+        )
 
     @cached_property
     def written(self) -> list[Layout]:

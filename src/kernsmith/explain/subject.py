@@ -98,6 +98,6 @@ def _plain(value: Any) -> Any:
         return value.upper() if len(value) == 1 else value.lower()
     if value is None or isinstance(value, int | float):
         return value
-    if isinstance(value, Iterable) and getattr(value, "ndim", 1):
+    if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0:
         return [_plain(each) for each in value]
     return int(value) if hasattr(value, "__index__") else str(value)

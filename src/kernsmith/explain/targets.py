@@ -75,7 +75,7 @@ def present(device: Device) -> Device | None:
     return device.real if isinstance(device, AbsentDevice) else device
 
 
-def _refuse(*arguments: Any) -> NoReturn:
+def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
     raise DeviceError("this device can only be planned for")
 
 

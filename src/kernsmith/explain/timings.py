@@ -58,7 +58,9 @@ def take_timings(subject: Subject, runs: int | None) -> Timings:
     def steps(queue: Queue) -> list[Callable[[], object]]:
         return [partial(launch, queue, addresses, subject.scalars) for launch in schedule.launches]
 
-    def timed(watch: Stopwatch, laps: Sequence[Callable[[], object]], idles: int) -> tuple[list[float], float]:
+    def timed(
+        watch: Stopwatch, laps: Sequence[Callable[[], object]], idles: int
+    ) -> tuple[list[float], float]:
         """The device idles while the host queues the laps, so that none waits for it. That time is second."""
         stand_ins.restore(watch.queue)
         for _ in range(idles):

@@ -1,4 +1,4 @@
-"""All that explanations know of particular families. One that is not named here gets its kernels' own names."""
+"""All that explanations know of particular families. Another goes by its kernels' own names."""
 
 from collections.abc import Mapping, Sequence
 from math import prod
@@ -41,7 +41,9 @@ REDUCING_LATER = ("gather", "fold_parts")
 def generator(step: Step, nodes: Sequence[Node]) -> str:
     """`nodes` are the problems that the step is part of."""
     name = _GENERATORS.get(step.name, step.name.replace("_", " "))
-    return f"Bluestein, by {name}" if any(getattr(each.answer.config, "PADDED", 0) for each in nodes) else name
+    return (
+        f"Bluestein, by {name}" if any(getattr(each.answer.config, "PADDED", 0) for each in nodes) else name
+    )
 
 
 def arrays_of(problem: Problem[Any]) -> dict[str, Layout]:
@@ -76,7 +78,9 @@ def decomposition(step: Step) -> dict[str, dict[str, Any]]:
         m, n = config["MWG"], config["NWG"]
         levels = {"group": {"M": m, "N": n, "K": config["KWG"]}}
         if has("MDIMC"):
-            return levels | {"item": {"M": m // config["MDIMC"], "N": n // config["NDIMC"], "K": config["KWI"]}}
+            return levels | {
+                "item": {"M": m // config["MDIMC"], "N": n // config["NDIMC"], "K": config["KWI"]}
+            }
         levels["group"]["stages"] = config["STAGES"]
         if has("MWARPS"):
             return levels | {"warp": {"M": m // config["MWARPS"], "N": n // config["NWARPS"]}}
@@ -90,7 +94,10 @@ def decomposition(step: Step) -> dict[str, dict[str, Any]]:
         return {"group": {"X": config["TILE_X"], "Y": config["TILE_Y"]}}
     if has("COPY_VW"):
         x, y = config["COPY_VW"], config["COPY_WPT"]
-        return {"group": {"X": x * config["COPY_DIMX"], "Y": y * config["COPY_DIMY"]}, "item": {"X": x, "Y": y}}
+        return {
+            "group": {"X": x * config["COPY_DIMX"], "Y": y * config["COPY_DIMY"]},
+            "item": {"X": x, "Y": y},
+        }
     if has("BLOCKS"):
         rows, columns = config["ROWS"], config["LANES"]
         group = {"unknowns": rows * config["BLOCKS"], "right sides": columns * config["COLUMNS"]}
@@ -136,7 +143,8 @@ def old_weight(problem: Any) -> str:
 
 def tensor_work(step: Step) -> tuple[DType, int] | None:
     """The type that tensor cores multiply, and their products for each of the problem's."""
-    return next(((each.element, len(each.products)) for each in step.find(Arithmetic)), None)
+    found = [] if step.name in PREPARING else step.find(Arithmetic)
+    return (found[0].element, len(found[0].products)) if found else None
 
 
 def fallbacks(step: Step) -> set[str]:

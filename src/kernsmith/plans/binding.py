@@ -16,7 +16,7 @@ from ..runtime import Queue, chosen_queue
 from .operation import Operation
 from .schedule import Schedule
 from .shortcut import Shortcut
-from .tree import choose
+from .tree import choose, resolve
 
 
 def lead_of(arrays: Sequence[Any], has_output: bool) -> int:
@@ -161,23 +161,24 @@ class Binding:
             spare = arena.take(distinct.dtype, distinct.shape)
             copy, layouts[slot] = Copy.of(distinct, spare), spare.broadcast(layouts[slot].shape)
             work.append((copy, choose(copy, self.context.device)))
-        problem, answer = self.problem, self._answer
+        problem, answer, settings = self.problem, self._answer, self.settings
         if spared:
             problem = self.operation.pose(*layouts, *self.options)
-            answer = choose(problem, self.context.device, self._fitting(problem))
+            answer = choose(problem, self.context.device, settings := self._fitting(problem))
         if problem and self.operation.partial and not self._has_output:
             zeros = Copy.zeros(layouts[-1])
             work.append((zeros, choose(zeros, self.context.device)))
         if problem:
             work.append((problem.overwriting() if in_place else problem, answer))
-        schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena)
+        schedule = Schedule(work, len(layouts), queue_for(self.own_queue()), arena, settings)
         self.table_bytes = max(self.table_bytes, schedule.table_bytes)
         return schedule
 
     def _fitting(self, problem: Problem[Any]) -> Settings | None:
         """The caller's settings, unless sparing an input has changed the problem so that they are illegal."""
+        device = self.context.device
         try:
-            problem.configure(self.context.device.limits, self.settings)
+            resolve(problem, choose(problem, device, self.settings), device, Arena(), self.settings)
         except ConfigError:
             return None
         return self.settings

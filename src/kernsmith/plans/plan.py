@@ -89,7 +89,14 @@ class Plan(Dispatcher, partial[Any]):
     @property
     def config(self) -> dict[str, Setting]:
         """The tuning parameters in use. Passing them as `config=` gives this plan again."""
-        return self._binding.config.settings
+        smaller = {
+            f"{node.number}.{name}": value
+            for tree in self._schedule.trees
+            for node in tree.nodes
+            if node.number > 1 and node.answer.given
+            for name, value in node.answer.config.settings.items()
+        }
+        return self._binding.config.settings | smaller
 
     @property
     def steps(self) -> tuple[Step, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..database import Answer
-from ..kernels.family import Arena, Config, Problem
+from ..kernels.family import Arena, Config, Problem, Settings
 from ..runtime import Launch, Queue
 from . import recording
 from .tree import resolve
@@ -15,10 +15,16 @@ class Schedule:
     """The compiled steps of some problems, in order. Each call takes its scratch from its queue's pool."""
 
     def __init__(
-        self, work: Sequence[tuple[Problem[Any], Answer[Any] | Config]], slots: int, queue: Queue, arena: Arena
+        self,
+        work: Sequence[tuple[Problem[Any], Answer[Any] | Config]],
+        slots: int,
+        queue: Queue,
+        arena: Arena,
+        settings: Settings | None = None,
     ) -> None:
+        """`settings` reach the smaller problems under the last."""
         device = queue.context.device
-        self.trees = [resolve(problem, choice, device, arena) for problem, choice in work]
+        self.trees = [resolve(*each, device, arena, settings if each is work[-1] else None) for each in work]
         self.steps = [step for tree in self.trees for step in tree.steps]
         self.scratch_bytes = arena.nbytes
         if arena.nbytes > device.memory:
@@ -26,7 +32,7 @@ class Schedule:
         self._tables = queue.context.tables_of(self.steps, queue)
         self.table_bytes = sum(table.nbytes for table in self._tables)
         self.launches = queue.context.prepare(self.steps, slots + (arena.nbytes > 0), queue)
-        met = [problem for tree in self.trees for problem in tree.problems]
+        met = [node.problem for tree in self.trees for node in tree.nodes]
         self._recorder = recording.Recorder(device.id, met) if os.getenv(recording.VARIABLE) else None
         simple = len(self.steps) == 1 and not (arena.nbytes or self._recorder)
         self.launch: Launch = self.launches[0] if simple else self._launch_all

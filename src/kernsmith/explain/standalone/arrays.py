@@ -37,7 +37,9 @@ def make_blocks(
     seed: int,
 ) -> list[Any]:
     # The blocks' fillings differ, or a copy that overran both its arrays would change nothing.
-    blocks = [np.full(size // 2, 0xFFFF - number, np.uint16).view(np.uint8) for number, size in enumerate(sizes)]
+    blocks = [
+        np.full(size // 2, 0xFFFF - number, np.uint16).view(np.uint8) for number, size in enumerate(sizes)
+    ]
     for slot, operand in enumerate(operands):
         if operand["read"]:
             stored = view(operand, blocks)
@@ -52,7 +54,11 @@ def _values(pattern: str, shape: tuple[int, ...], dtype: Any, generator: Any) ->
         return 1
     if pattern == "sawtooth":
         teeth = np.resize(np.arange(1, _TEETH + 1, dtype=np.int8), prod(shape)).reshape(shape)
-        return teeth if dtype.kind in "biu" else (teeth + 1j * (_TEETH - teeth) if dtype.kind == "c" else teeth) / 8
+        return (
+            teeth
+            if dtype.kind in "biu"
+            else (teeth + 1j * (_TEETH - teeth) if dtype.kind == "c" else teeth) / 8
+        )
     if dtype.kind in "biu":
         return generator.integers(0, 2 if dtype.kind == "b" else 10, shape, np.int8)
     real = np.dtype("f8" if dtype.name in ("float64", "complex128") else "f4")

@@ -62,7 +62,9 @@ class Device:
         """The arguments that carry it."""
         return [np.array(int(memory) + offset, np.uint64)]
 
-    def tensor_map(self, memory: Any, offset: int, type: int, shape: Any, strides: Any, box: Any, options: Any) -> Any:
+    def tensor_map(
+        self, memory: Any, offset: int, type: int, shape: Any, strides: Any, box: Any, options: Any
+    ) -> Any:
         """Through ctypes, so that the driver writes to memory that is aligned as it asks."""
         room = np.zeros(_MAP_BYTES + _MAP_ALIGNMENT, np.uint8)
         encoded = room[-room.ctypes.data % _MAP_ALIGNMENT :][:_MAP_BYTES]

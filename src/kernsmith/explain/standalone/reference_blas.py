@@ -55,10 +55,20 @@ def diagonals(name: str, a: Any, lengths: tuple[int, int], options: Any) -> Iter
         columns = rows + distance
         values = a[..., rows, count - 1 - above + distance] if by_rows else a[..., above - distance, columns]
         if distance == 0:
-            values = values.real if name[0] == "h" else np.ones(len(rows)) if options.get("diag") == "U" else values
+            values = (
+                values.real
+                if name[0] == "h"
+                else np.ones(len(rows))
+                if options.get("diag") == "U"
+                else values
+            )
         elif name[0] in "sh":
             yield columns, rows, values.conj() if name[0] == "h" else values
-        yield (rows, columns, values) if trans == "N" else (columns, rows, values.conj() if trans == "C" else values)
+        yield (
+            (rows, columns, values)
+            if trans == "N"
+            else (columns, rows, values.conj() if trans == "C" else values)
+        )
 
 
 def times_vector(name: str, a: Any, x: Any, length: int, options: Any) -> Any:
@@ -141,11 +151,14 @@ def trmm(name: str, a: Any, b: Any, alpha: Any, side: str, **options: Any) -> An
 
 def _windows(image: Any, options: Any) -> tuple[Any, list[Any], Any]:
     """A padded image, what each tap of the kernel sees of it, and the image within it."""
-    kernel, stride, padding, gaps = (np.resize(options[each], 2) for each in ("kernel", "stride", "padding", "dilation"))
-    padded = np.pad(image, [(0, 0)] * (image.ndim - 2) + [(each, each) for each in padding])
+    kernel, stride, padding, gaps = (
+        np.resize(options[each], 2) for each in ("kernel", "stride", "padding", "dilation")
+    )
+    padded: Any = np.pad(image, [(0, 0)] * (image.ndim - 2) + [(each, each) for each in padding])
     room = padded.shape[-2:] - gaps * (kernel - 1)
     seen = [
-        padded[..., *map(slice, gaps * tap, gaps * tap + room, stride)] for tap in product(*map(range, kernel))
+        padded[..., *map(slice, gaps * tap, gaps * tap + room, stride)]
+        for tap in product(*map(range, kernel))
     ]
     inner = padded[..., *map(slice, padding, padding + image.shape[-2:])]
     return padded, seen[:: -1 if options["mode"] == "convolution" else 1], inner

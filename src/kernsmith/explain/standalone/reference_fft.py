@@ -97,6 +97,8 @@ def _convolve(a: Any, b: Any, shape: Sequence[int], axes: Any) -> Any:
     """The middle of the full result, which is what each mode keeps."""
     axes = list(range(a.ndim) if axes is None else np.ravel(axes))
     lengths = [a.shape[axis] + b.shape[axis] - 1 for axis in axes]
-    full = np.fft.ifftn(np.fft.fftn(a * 1.0, lengths, axes) * np.fft.fftn(b * 1.0, lengths, axes), axes=axes)
+    full: Any = np.fft.ifftn(
+        np.fft.fftn(a * 1.0, lengths, axes) * np.fft.fftn(b * 1.0, lengths, axes), axes=axes
+    )
     full = full if "c" in (a.dtype.kind, b.dtype.kind) else full.real
     return full[tuple(slice((n - m) // 2, (n - m) // 2 + m) for n, m in zip(full.shape, shape, strict=True))]

@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def run(call: dict[str, Any], device: Any, before: list[Any], options: argparse.
         return device.pointer(memory, offset)
 
     launches = [
-        (kernels[step["kernel"]], step["groups"], step["threads"], sum(map(values, step["arguments"]), []))
+        (kernels[step["kernel"]], step["groups"], step["threads"], [*chain(*map(values, step["arguments"]))])
         for step in call["steps"]
     ]
     times = []
