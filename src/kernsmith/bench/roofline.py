@@ -21,7 +21,7 @@ class Roofline:
 
     def peak(self, dtype: DType) -> float:
         """Operations a second of the ordinary units."""
-        return _peak(self._device, real_part(arithmetic(dtype)) if dtype in FLOATS else float32)
+        return peak_of(self._device, real_part(arithmetic(dtype)) if dtype in FLOATS else float32)
 
     def tensor_peak(self, element: DType) -> float:
         """That peak, scaled by what the architecture is known to do."""
@@ -29,7 +29,7 @@ class Roofline:
 
 
 @cache
-def _peak(which: Device, dtype: DType) -> float:
+def peak_of(which: Device, dtype: DType) -> float:
     return flops_ceiling(which.queue, dtype)
 
 
