@@ -66,7 +66,7 @@ def test_the_command_agrees_with_a_real_plan(device):
     ("problem", "paths"),
     [
         ("gemm 512x512x512 SA=1 SB=0", {"a": "staged in local memory", "b": "read through the caches"}),
-        ("gemm 512x512x512 --dtype float16 ENGINE=1", {"a": "staged in local memory by cp.async"}),
+        ("gemm 512x512x512 --dtype float16 ENGINE=1", {"a_tiles": "staged in local memory by cp.async"}),
         ("gemm 512x512x512 --dtype float16 ENGINE=2", {"b_map": "staged in local memory by TMA"}),
         ("transpose 512x512", {"source": "staged in local memory", "target": "staged in local memory"}),
         ("copy 4096", {"source": "read through the caches", "target": "written from registers"}),

@@ -62,7 +62,9 @@ def _values(pattern: str, shape: tuple[int, ...], dtype: Any, generator: Any) ->
     if dtype.kind in "biu":
         return generator.integers(0, 2 if dtype.kind == "b" else 10, shape, np.int8)
     real = np.dtype("f8" if dtype.name in ("float64", "complex128") else "f4")
-    parts = generator.random((*shape, 1 + (dtype.kind == "c")), real) * 2 - 1
+    parts = generator.random((*shape, 1 + (dtype.kind == "c")), real)
+    parts -= 0.5
+    parts *= 2
     return parts.view(dtype if dtype.kind == "c" else real)[..., 0]
 
 
