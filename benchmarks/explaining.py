@@ -2,8 +2,8 @@
 
     python benchmarks/explaining.py [SECTION ...]
 
-`cold` times the whole command in a new process with an empty kernel cache, as the median of three. `sums` sets
-the steps' median times against that of whole calls, which are timed in other runs. It wants a quiet device.
+`cold` times the whole command in a new process with an empty kernel cache, as the median of three.
+`sums` sets the steps' median times against that of whole calls, from other runs. It wants a quiet device.
 """
 
 import os

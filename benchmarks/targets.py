@@ -24,7 +24,7 @@ import numpy as np
 import kernsmith as ks
 from kernsmith.bench import SUITES, Bench, Spec
 from kernsmith.kernels.family import Arena
-from kernsmith.plans.schedule import choose_config, lower
+from kernsmith.plans.tree import choose, resolve
 from kernsmith.runtime import current_queue
 
 missed = []
@@ -54,7 +54,7 @@ def measure(bench, spec, without=()):
 def warm_cache(spec):
     device = current_queue().context.device
     problem = spec.posed()[0]
-    for step in lower(problem, choose_config(problem, device), device, Arena()):
+    for step in resolve(problem, choose(problem, device), device, Arena()).steps:
         device.compile_ahead(step)
 
 

@@ -210,6 +210,11 @@ def size(x: Any) -> Any:
     return abs(x.real) + abs(x.imag)
 
 
+def extreme(name: str, x: Any, out: Any) -> Any:
+    keys = size(x) if name[1] == "a" or x.dtype.kind == "c" else x
+    return (keys.argmax(-1) if name.endswith("max") else keys.argmin(-1)) if x.size else np.zeros_like(out)
+
+
 def _named(function: Callable[..., Any], names: str) -> dict[str, Callable[..., Any]]:
     return {name: partial(function, name) for name in names.split()}
 
@@ -230,10 +235,7 @@ ROUTINES: dict[str, Callable[..., Any]] = {
     "nrm2": lambda x, out: np.linalg.norm(x, axis=-1),
     "asum": lambda x, out: size(x).sum(-1),
     "sum": lambda x, out: x.sum(-1),
-    "iamax": lambda x, out: size(x).argmax(-1),
-    "iamin": lambda x, out: size(x).argmin(-1),
-    "imax": lambda x, out: (size(x) if x.dtype.kind == "c" else x).argmax(-1),
-    "imin": lambda x, out: (size(x) if x.dtype.kind == "c" else x).argmin(-1),
+    **_named(extreme, "iamax iamin imax imin"),
     **{each.__name__: each for each in (gemm, gemmt, convgemm, im2col, col2im, rotm, rotg, rotmg)},
     **_named(matvec, "gemv gbmv symv sbmv spmv hemv hbmv hpmv"),
     **_named(trmv, "trmv tbmv tpmv"),
