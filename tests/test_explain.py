@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from results import copying, keep, measured
 from support import assert_transform, random
 from typer.testing import CliRunner
 
@@ -14,7 +15,8 @@ from kernsmith.bench import Spec
 from kernsmith.bench.routines import ROUTINES
 from kernsmith.cli.commands import app
 from kernsmith.cli.explain import plan_for
-from kernsmith.explain.resources import occupancy
+from kernsmith.database import Target
+from kernsmith.explain import resources
 from kernsmith.explain.targets import absent, double_of
 
 
@@ -133,14 +135,25 @@ def test_generators_geometry_and_placeness():
 def test_registers_and_spills_come_from_the_compiler():
     pytest.importorskip("cuda.bindings")
     tight, free = (
-        facts(f"fft 1024 RADICES=32x32 ROWS=8 THREADS=256 RESIDENTS={count} --target sm_80", "")["steps"][0][
-            "resources"
-        ]
+        facts(f"fft 1024 RADICES=32x32 ROWS=8 THREADS=256 RESIDENTS={count} --target sm_80", "--compiler")[
+            "steps"
+        ][0]["resources"]
         for count in (8, 1)
     )
     assert tight["registers"] == 32 < free["registers"]
     assert tight["spill_store_bytes"] > 0 == free["spill_store_bytes"]
     assert 0 < free["occupancy"]["share"] < 1
+
+
+def test_a_quick_answer_marks_what_it_leaves_out_and_uses_the_cache(monkeypatch):
+    pytest.importorskip("cuda.bindings")
+    monkeypatch.setattr(resources, "_PATIENCE", -1)
+    quick, waited, again = (
+        facts("copy 77 --target sm_75", option)["steps"][0]["resources"] for option in ("", "--compiler", "")
+    )
+    assert (quick["registers"], "--compiler" in quick["note"]) == (None, True)
+    assert again == waited
+    assert waited["registers"] > 0
 
 
 @pytest.mark.parametrize(
@@ -154,7 +167,7 @@ def test_registers_and_spills_come_from_the_compiler():
     ],
 )
 def test_occupancy(threads, registers, shared_bytes, groups, limit):
-    found = occupancy(threads, registers, shared_bytes, absent("sm_90").limits)
+    found = resources.occupancy(threads, registers, shared_bytes, absent("sm_90").limits)
     assert (found["groups"], found["limit"]) == (groups, limit)
 
 
@@ -168,7 +181,7 @@ def test_occupancy_is_the_drivers(cuda):
         "transpose 999x999",
     ):
         plan = plan_for(Spec.read(problem), cuda)
-        for step, told in zip(plan.steps, plan.explain().to_dict()["steps"], strict=True):
+        for step, told in zip(plan.steps, plan.explain(compiler=True).to_dict()["steps"], strict=True):
             with (context := cuda.queue.context).current():
                 program = context._program(step)
                 asked = program.function, step.threads, program.shared_bytes
@@ -176,17 +189,14 @@ def test_occupancy_is_the_drivers(cuda):
             assert (status, groups) == (0, told["resources"]["occupancy"]["groups"])
 
 
-def test_the_level_is_the_one_that_answered_when_the_plan_was_made(database):
-    x = ks.empty((99, 13), "complex64")
-    before = ks.plan(ks.fft.fft, x)
-    ks.tune(ks.fft.fft, x, budget=0.2)
-    trees = [plan.explain(compiler=False).to_dict()["tree"][0] for plan in (before, ks.plan(ks.fft.fft, x))]
-    assert trees[0]["source"] in ("model", "shipped")
-    assert (trees[1]["level"], trees[1]["source"], str(database) in trees[1]["why"]) == (
-        "device",
-        "tuned",
-        True,
-    )
+def test_the_level_is_the_one_that_answered_when_the_plan_was_made(database, device):
+    x = ks.empty((1024, 1024), "float32")
+    before = ks.plan(ks.copy, x)
+    keep(measured(Target.of(device), (copying(3), 1.0)))
+    old, new = (plan.explain(compiler=False).to_dict()["tree"][0] for plan in (before, ks.plan(ks.copy, x)))
+    assert old["source"] in ("model", "shipped")
+    assert (new["level"], new["source"], new["config"]["COPY_WPT"]) == ("device", "tuned", 3)
+    assert str(database) in new["why"]
 
 
 def test_a_smaller_problems_config_is_set_by_its_number():

@@ -61,7 +61,7 @@ class Page:
 
     def _roofline(self, groups: Mapping[str, Sequence[tuple[Spec, Result]]], bench: Bench) -> str:
         """Problems without operations, such as copies, lie along its left edge at their share of the roof."""
-        axes = self._axes((9, 4.6), "Roofline", "operations a byte", "GFLOP/s")
+        axes = self._axes((9, 4.6), "Roofline of this run", "operations a byte", "GFLOP/s")
         pairs, bandwidth = [pair for members in groups.values() for pair in members], bench.bandwidth / 1e9
         intensities = [each.flops / each.traffic for _, each in pairs if each.flops]
         peaks = sorted({bench.peak(spec) / 1e9 for spec, _ in pairs})

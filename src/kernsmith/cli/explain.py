@@ -23,7 +23,9 @@ def explain(
     device: DeviceId = None,
     target: Annotated[str | None, typer.Option(help="A GPU that need not be here, such as sm_90a.")] = None,
     source: Annotated[bool, typer.Option("--source", help="Print the kernels, each under its step.")] = False,
-    compiler: Annotated[bool, typer.Option(help="Ask a GPU's compiler for registers and spills.")] = True,
+    compiler: Annotated[
+        bool | None, typer.Option(help="Wait for the registers of every kernel, or of none.")
+    ] = None,
     export: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a reproducer there.")] = None,
     data: Annotated[str | None, typer.Option(help="The reproducer's data: random, unit or sawtooth.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed of its random data.")] = None,
@@ -38,6 +40,7 @@ def explain(
             raise ValueError("--data and --seed go with --export")
         spec = required(problem_in(words, dtype, batch))
         planned = plan_for(spec, double_of(current_device()) if target is None else absent(target))
+        compiler = True if compiler is None and export else compiler
         explanation, exported = planned.explain(compiler=compiler), {}
         if export is not None:
             from ..explain.export import export as write

@@ -17,7 +17,7 @@ _NOTABLE = ("mma", "wgmma.mma", "ldmatrix", "stmatrix", "setmaxnreg")
 class Explanation:
     """Made by `plan.explain()`. Print it, or show it in a notebook."""
 
-    def __init__(self, subject: Subject, compiler: bool = True) -> None:
+    def __init__(self, subject: Subject, compiler: bool | None) -> None:
         self._subject, self._sites = subject, sites_of(subject)
         self._facts = document(subject, self._sites, compiler)
 

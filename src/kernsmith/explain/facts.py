@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import is_dataclass
 from math import ceil, prod
 from typing import Any
@@ -26,11 +25,9 @@ from .targets import present
 _TRANSPOSED = {"transa": "a", "transb": "b", "trans": "a"}
 
 
-def document(subject: Subject, sites: Sequence[Site], compiler: bool) -> dict[str, Any]:
-    kernels = list(dict.fromkeys(site.kernel for site in sites))
-    with ThreadPoolExecutor() as pool:
-        found = pool.map(lambda each: resources(each.step, each.source, subject.device, compiler), kernels)
-        reports = dict(zip(kernels, found, strict=True))
+def document(subject: Subject, sites: Sequence[Site], compiler: bool | None) -> dict[str, Any]:
+    busiest = sorted(sites, key=lambda site: site.work, reverse=True)
+    reports = resources(list(dict.fromkeys(site.kernel for site in busiest)), subject.device, compiler)
     numbers, problem = iter(range(1, len(sites) + 1)), subject.binding.problem
     trees = subject.schedule.trees
     return heading(subject) | {

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-_LEFT = 'style="text-align: left; vertical-align: top"'
+_LEFT = 'style="text-align: left; vertical-align: top; padding-right: 1em"'
+_RIGHT = 'style="text-align: right; padding-left: 1em; white-space: nowrap"'
 
 
 class Section(NamedTuple):
@@ -44,7 +45,7 @@ def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 def table_html(rows: Sequence[Sequence[str]]) -> str:
     def row(tag: str, name: str, *cells: str) -> str:
         first = f'<{tag} style="text-align: left; white-space: pre">{escape(name)}</{tag}>'
-        return f"<tr>{first}{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+        return f"<tr>{first}{''.join(f'<{tag} {_RIGHT}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
     return f"<table>{row('th', *rows[0])}{''.join(row('td', *each) for each in rows[1:])}</table>"
 

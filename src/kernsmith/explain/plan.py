@@ -30,10 +30,11 @@ class Plan(plans.Plan):
         options = named_options(describe, args, kwargs, self._operation)
         self._subject = Subject(self._binding, tuple(self._addresses), self._numbers_given, options)
 
-    def explain(self, *, target: str | None = None, compiler: bool = True) -> "Explanation":
+    def explain(self, *, target: str | None = None, compiler: bool | None = None) -> "Explanation":
         """What a call runs, and why. `target` names a GPU that need not be here, such as "sm_90a".
 
-        Without the `compiler`, registers, spills and occupancy are left out, and the answer comes at once.
+        Registers, spills and occupancy take a compilation each. By default the busiest kernels get one,
+        as far as a quick answer allows. `compiler=True` waits for all, and False for none.
         """
         from .explanation import Explanation
 
@@ -59,7 +60,7 @@ class Plan(plans.Plan):
         """
         from .export import export
 
-        return export(self.explain(target=target), Path(folder), data, seed)
+        return export(self.explain(target=target, compiler=True), Path(folder), data, seed)
 
 
 def plan(operation: Callable[..., Any], /, *args: Any, config: Settings | None = None, **kwargs: Any) -> Plan:

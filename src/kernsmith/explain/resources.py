@@ -1,7 +1,12 @@
 """What a kernel takes of a compute unit, as far as its compiler tells."""
 
 import json
+import os
 import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from math import inf
+from time import monotonic
 from typing import Any
 
 from ..codegen import Source, Step
@@ -11,6 +16,7 @@ from ..core.errors import DeviceError
 from ..core.integers import ceil_div, round_up
 from ..core.limits import Limits
 from ..runtime import Device
+from .sites import Kernel
 from .targets import ARCHITECTURES, RESERVED_BYTES, present
 
 _REPORTED = {
@@ -19,21 +25,35 @@ _REPORTED = {
     "spill_load_bytes": r"(\d+) bytes spill loads",
     "private_bytes": r"(\d+) bytes stack frame",
 }
+_PATIENCE = 0.3
+"""Seconds for which compilations are started, unless all are asked for. One takes about as long again."""
 _QUARTERS, _QUARTER_REGISTERS, _REGISTER_UNIT, _SHARED_UNIT = 4, 1 << 14, 256, 128
 """Each warp takes its registers from one quarter of a multiprocessor, in units."""
 
 
-def resources(step: Step, source: Source, device: Device, compiler: bool) -> dict[str, Any]:
-    """What is not known is None, and `note` says why."""
+def resources(
+    kernels: Sequence[Kernel], device: Device, compiler: bool | None
+) -> dict[Kernel, dict[str, Any]]:
+    """What is not known is None, and `note` says why. With `compiler` None, the last may go unasked."""
+    deadline = monotonic() + (inf if compiler else _PATIENCE)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = pool.map(lambda each: _of(each.step, each.source, device, compiler, deadline), kernels)
+        return dict(zip(kernels, found, strict=True))
+
+
+def _of(step: Step, source: Source, device: Device, compiler: bool | None, deadline: float) -> dict[str, Any]:
     limits = device.limits
     found: dict[str, Any] = dict.fromkeys((*_REPORTED, "occupancy", "note"))
     found |= {"local_bytes": source.shared_bytes, "warp_width": WARP if limits.capability else None}
     if limits.is_cpu:
         return found | {"note": "a CPU's compiler tells no registers or spills"}
-    if not compiler:
+    if compiler is False:
         return found | {"note": "the compiler was not asked"}
+    key = f"report of {device.cache_key(step)}"
+    if not (stored := cache.read(key)) and monotonic() > deadline:
+        return found | {"note": "left out to answer at once; ask again, or give --compiler (compiler=True)"}
     try:
-        found |= _report(step, source, device)
+        found |= json.loads(stored) if stored else _report(step, source, device, key)
     except DeviceError as error:  # the rest of the explanation is most wanted where a kernel does not build
         return found | {"note": str(error)}
     if found["registers"] is None:
@@ -57,17 +77,14 @@ def occupancy(threads: int, registers: int, shared_bytes: int, limits: Limits) -
     return {"groups": groups, "share": groups * warps * WARP / known.threads, "limit": limit}
 
 
-def _report(step: Step, source: Source, device: Device) -> dict[str, int]:
-    key, real = f"report of {device.cache_key(step)}", present(device)
-    if stored := cache.read(key):
-        return dict(json.loads(stored))
+def _report(step: Step, source: Source, device: Device, key: str) -> dict[str, int]:
     if device.limits.backend == "cuda":
         try:
             from ..runtime.cuda.nvrtc import compile_cubin
         except ImportError:
             raise DeviceError('NVRTC is not installed; pip install ".[cuda]" brings it') from None
         log, found = compile_cubin(source.text, device.architecture).log, {}
-    elif real:
+    elif real := present(device):
         log, found = real.queue.context.inspect(step.name, source.text)  # type: ignore[attr-defined]
     else:
         raise DeviceError("an OpenCL compiler comes only with its device")
