@@ -115,6 +115,11 @@ def test_it_leaves_the_callers_arrays_alone_and_reads_well(device):
     assert 2 < abs(seen).max() <= 3
 
 
+def test_arrays_too_large_for_the_device_are_refused_before_any_is_made():
+    done = run("profile copy 2000000x2000000")
+    assert (done.exit_code, "out of memory: 32,000,0" in done.stderr) == (1, True)
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()

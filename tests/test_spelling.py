@@ -71,6 +71,7 @@ def test_bench_checks_a_placed_problem(problem):
         ("sgemm 4x5x6 --dtype float64", "sgemm is for float32"),
         ("axpy 9 incy=0", "y overlaps itself"),
         ("axpy 9 incx=1.5", "whole number"),
+        (f"axpy 9 incx={1 << 70}", "incx must be below"),
         ("axpy 9 inplace=1", "takes no inplace"),
         ("fft 4x8 istrides=2", "each of 2 axes"),
         ("fft 8 --batch 2 odist=7", "out overlaps itself"),

@@ -20,6 +20,7 @@ Operands: TypeAlias = dict[str, tuple[Layout, ...]]
 ORDERS = {"C": "C", "F": "F", "row": "C", "column": "F", "col": "F"}
 _PREFIXES = "ld", "inc", "off", "dist"
 _ENDS = "istrides", "ostrides", "idist", "odist", "ilayout", "olayout", "inplace", "order"
+_LARGEST = 1 << 40
 
 
 def is_placing(name: str) -> bool:
@@ -114,6 +115,8 @@ def _planes(layout: Layout, word: tuple[str, Any] | None, allowed: bool) -> int:
 def _whole(name: str, value: Any, least: int | None = None) -> int:
     if not isinstance(value, int):
         raise ValueError(f"{name} must be a whole number, not {value!r}")
+    if abs(value) >= _LARGEST:
+        raise ValueError(f"{name} must be below {_LARGEST:,}, not {value}")
     if least is not None and value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
     return value

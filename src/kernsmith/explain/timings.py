@@ -33,6 +33,8 @@ class _StandIns:
 
     def __init__(self, subject: Subject, queue: Queue) -> None:
         operands, sizes = operands_of(subject)
+        if sum(sizes) > (memory := subject.device.memory):
+            raise queue.context.out_of_memory(sum(sizes), f"it has {memory:,} in all")
         host = make_blocks(subject.operation.name, subject.options, operands, sizes, "random", 0)
         self._memory = [queue.upload(block) for block in host]
         self.addresses = [self._memory[each["block"]].address + each["offset"] for each in operands]
