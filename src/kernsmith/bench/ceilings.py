@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array, asarray, empty
 from ..codegen import Buffer, Kernel, Size, Step, fma, pack, unpack
-from ..core.dtypes import DType
+from ..core.dtypes import DType, float32
+from ..core.layout import Layout
 from ..linalg import copy
 from ..plans import plan
 from ..runtime import Queue, race
@@ -36,6 +37,21 @@ def multiply_add(k: Kernel, values: Buffer, results: Buffer, rounds: Size) -> No
     for total in sums[1:]:
         k.assign(sums[:1], [fma(total, 1.0, sums[0])])
     results.store((k.group * k.threads + k.thread) * lanes, unpack(sums[0], lanes))
+
+
+def idle(k: Kernel, sink: Buffer, rounds: Size) -> None:
+    value = k.variables([sink[0]], "value")
+    for _ in k.loop(0, rounds):
+        k.assign(value, [fma(value[0], 0.5, 1.0)])
+    sink[0] = value[0]
+
+
+def idler(queue: Queue, rounds: int) -> Callable[[Queue], None]:
+    """Keeps one work-item busy for some nanoseconds a round, on any queue of this one's context."""
+    sink = queue.upload(np.zeros(4, np.uint8))
+    arguments = Buffer.of("sink", Layout.contiguous(float32, (1,))), Size("rounds", rounds)
+    (launch,) = queue.context.prepare([Step(idle, arguments, 1, 1)], 1, queue)
+    return lambda on: launch(on, [sink.address], ())
 
 
 def flops_ceiling(queue: Queue, dtype: DType) -> float:

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from . import bandwidth, bench, db, devices, tune
+from . import bandwidth, bench, db, devices, explain, profile, tune
 from .options import Debug, new_app
 
 app = new_app()
-for command in (devices.devices, bench.bench, tune.tune):
+for command in (devices.devices, bench.bench, tune.tune, explain.explain, profile.profile):
     app.command()(command)
 app.command(context_settings=bandwidth.PARSING)(bandwidth.bandwidth)
 app.add_typer(db.app, name="db", help="Import, export and inspect tuning results.")

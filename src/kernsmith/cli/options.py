@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -44,6 +45,13 @@ def problem_in(words: list[str] | None, dtype: str | None, batch: int) -> Spec |
     if dtype or batch != 1:
         raise ValueError("--dtype and --batch describe a problem, such as: fft 1024 --batch 100")
     return None
+
+
+def writable(option: str, path: Path) -> Path:
+    """Checked before the run whose results it is for."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"{option} cannot write {path}: it must be a file in a folder that exists")
+    return path
 
 
 def _named(name: str) -> Device:

@@ -15,6 +15,7 @@ from rich.progress import Progress
 
 from ..bench import Spec
 from ..bench.spec import spell_settings
+from ..core.text import figure
 from ..database import Store
 from ..runtime import current_queue
 from ..runtime.selection import find_device
@@ -23,7 +24,7 @@ from ..tuning.cluster import crews_at
 from ..tuning.session import Options, Session
 from ..tuning.station import Crew, Station
 from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session
-from .output import Report, errors, figure, progress, table
+from .output import Report, errors, progress, table
 from .tune_replay import replay_file
 from .tune_tasks import Task, given_tasks, program_tasks
 
