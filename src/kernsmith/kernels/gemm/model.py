@@ -51,17 +51,21 @@ class Costs(NamedTuple):
     """A thousand loads of a warp that come before any product."""
     restart: float
     """The share of its start that a group that stays pays for its later tiles."""
+    finish: float
+    """A thousand bytes of the result, where no other group hides their way out."""
+    pairing: float
+    """Starting a cluster."""
 
 
 COSTS = {
-    "fma": Costs(5.64, 0.586, 8.98, 7.33, 110, 7.14, 13.2, 20.4, 68.0, 34.6, 3200, 17000, 2700, 0.3),
-    "fma double": Costs(5.64, 8.6, 4.39, 57.8, 170, 1.53, 1400, 20.1, 70.4, 42.0, 4300, 8600, 160, 0.3),
-    "mma half": Costs(0.363, 0.00555, 18.9, 21.7, 120, 0.0246, 610, 7.72, 340, 23.4, 3100, 17000, 64.0, 0.3),
-    "mma odd halves": Costs(0.137, 0.235, 8.0, 48.5, 120, 1.19, 170, 23.7, 270, 17.5, 3300, 14000, 5.38, 0.3),
-    "mma split": Costs(0.738, 0.299, 41.7, 40.3, 140, 0.929, 750, 16.3, 430, 22.6, 4000, 24000, 68.8, 0.3),
-    "mma double": Costs(4.58, 0.106, 14.7, 100, 210, 0.0503, 810, 2.23, 350, 14.5, 3400, 18000, 9.12, 0.3),
-    "wgmma half": Costs(0.16, 0.285, 9.32, 10.0, 100, 0.0188, 640, 5.24, 810, 5.85, 4400, 28000, 200, 0.3),
-    "wgmma split": Costs(0.302, 0.0803, 0.0593, 45.2, 56.9, 1.06, 750, 52.0, 620, 13.8, 4900, 7900, 0.672, 0.3),
+    "fma": Costs(5.78, 0.522, 9.97, 20.8, 35.8, 6.01, 83.4, 18.7, 71.2, 32.0, 3100, 17000, 990, 0.3, 3.6, 500),
+    "fma double": Costs(11.6, 3.5, 8.7, 130, 38.9, 2.25, 440, 17.8, 64.1, 40.5, 5000, 5700, 190, 0.3, 24.8, 500),
+    "mma half": Costs(0.248, 0.0106, 16.8, 32.5, 120, 0.0512, 36.0, 5.64, 370, 23.7, 3600, 15000, 23.4, 0.3, 19.2, 500),
+    "mma odd halves": Costs(0.141, 0.259, 8.82, 45.9, 120, 1.16, 53.8, 23.7, 270, 17.8, 3400, 14000, 8.08, 0.3, 1.7, 500),
+    "mma split": Costs(0.731, 0.262, 43.6, 38.3, 170, 1.12, 200, 7.78, 620, 22.1, 4200, 23000, 22.9, 0.3, 15.9, 500),
+    "mma double": Costs(4.47, 0.0481, 7.43, 120, 250, 0.0472, 11.1, 6.72, 440, 15.0, 3800, 18000, 4.02, 0.3, 8.88, 500),
+    "wgmma half": Costs(0.104, 0.258, 8.18, 10.0, 58.7, 0.0278, 490, 3.97, 850, 7.79, 4300, 13000, 200, 0.3, 25.5, 770),
+    "wgmma split": Costs(0.295, 0.0718, 0.846, 44.9, 41.7, 1.1, 280, 140, 510, 14.1, 4900, 7200, 1.67, 0.3, 16.4, 620),
 }
 
 
@@ -148,7 +152,22 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
     )
     start = costs.start + costs.lead * effort.copies * (effort.stages - 1) / effort.warps / 1000
     start = start * (1 - effort.stays * (1 - costs.restart) * (1 - 1 / rounds))
-    busy = each * (steps * stepping + stores * costs.store * stalls) / 1000 + rounds * start / together
+    busy = each * (steps * stepping + stores * costs.store * stalls) / 1000
+    exposed = (
+        rounds
+        * (
+            start
+            + effort.m
+            * effort.n
+            / effort.cluster
+            * target.dtype.itemsize
+            * costs.finish
+            / 1000
+            * (1 - effort.stays * (1 - costs.restart))
+        )
+        / together**2
+    )
+    busy += exposed + costs.pairing * (effort.cluster - 1)
     waiting = rounds * (start + steps * (costs.step + costs.latency / (effort.stages - 1)))
 
     sizes = [factor.distinct().nbytes for factor in (product.a, product.b)]
