@@ -109,16 +109,6 @@ def pin(variables: Iterable[Real]) -> None:
     asm("", pinned=Updated(list(variables)))
 
 
-def settle(variables: Iterable[Real]) -> None:
-    """Wait until tensor cores have written these float64s, by passing them through the integer units.
-
-    ptxas 13 leaves that wait out where the next reader, across a branch, is a float64 unit too.
-    """
-    zero = define(str(uniform(0, 1)), np.dtype("u8"), stem="zero")
-    for variable in variables:
-        asm("xor.b64 $value, $value, $zero;", value=Updated([variable]), zero=zero)
-
-
 class Counter(Int):
     """An integer variable that starts as 0."""
 

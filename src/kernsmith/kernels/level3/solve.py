@@ -168,7 +168,7 @@ def substitute(
     )
     values = k.variables([pack([pointer[offset] for pointer in pointers]) for offset in offsets], "x")
     staged, pitch = _staged(k, a, batch, dtype, config), config.COLUMNS * lanes
-    solved, down = k.shared(dtype, 2 * rows * pitch, "solved"), config.pitch(dtype)
+    solved, down = k.shared(dtype, 2 * rows * pitch, "solved"), config.pitch(staged.dtype)
     with k.when(scales > 0):
         k.assign(values, [scaled(alpha, value) for value in values])
     k.barrier()
@@ -198,7 +198,8 @@ def _staged(
     k: Kernel, a: Triangle, batch: Sequence[Index], dtype: DType, config: SubstitutionConfig
 ) -> Memory:
     """The blocks on and below the diagonal, row after row, each by columns. What is not stored is ones."""
-    rows, pitch, dtype = config.ROWS, config.pitch(dtype), at_precision(a.view.memory.dtype, dtype)
+    dtype = at_precision(a.view.memory.dtype, dtype)
+    rows, pitch = config.ROWS, config.pitch(dtype)
     staged, matrix = (
         k.shared(dtype, config.BLOCKS * (config.BLOCKS + 1) // 2 * rows * pitch, "staged"),
         a.view.at(batch),

@@ -5,16 +5,20 @@ from itertools import chain
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from ....codegen import Index, Kernel, choose
-from ....codegen.ptx import WARP, Flag, Updated, asm, settle
+from ....codegen.ptx import WARP, Flag, Made, Updated, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
-from ....core.dtypes import HALVES, DType, complex128, float64, is_complex
+from ....core.dtypes import HALVES, DType, float64, is_complex
 from ..tiling import Place, Schedule
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
 from .finish import BYTE, Finish, Fragments
 from .stages import Operand, Stages, stage_shape
+
+_BITS = np.dtype("u8")
 
 
 def gemm_warps(
@@ -63,7 +67,7 @@ class _Supply:
     """Of one piece's tiles: B's, and A's."""
 
     def __init__(self, k: Kernel, rings: tuple[Stages, Stages], place: Place, config: WarpConfig) -> None:
-        self._k, self.rings, self._place, self._config = k, rings, place, config
+        self._k, self.rings, self.place, self._config = k, rings, place, config
         self.steps = k.let((place.end - place.begin + (config.KWG - 1)) // config.KWG, "steps")
 
     def start(self) -> None:
@@ -73,8 +77,8 @@ class _Supply:
                 put()
 
     def load(self, step: Index) -> list[Callable[[], None]]:
-        start = self._k.let(self._place.begin + step * self._config.KWG, "start")
-        end = choose(step < self.steps, self._place.end, start)
+        start = self._k.let(self.place.begin + step * self._config.KWG, "start")
+        end = choose(step < self.steps, self.place.end, start)
         puts = [ring.fill(step % self._config.STAGES, start, end) for ring in self.rings]
         asm("cp.async.commit_group;")
         return puts
@@ -143,9 +147,23 @@ def _sum(
     k.barrier()
     if arithmetic.splits:
         doubt.note(smallest.is_too_small)
-    if dtype == complex128:
-        settle(total for row in sums for pair in row for total in pair)
+    if arithmetic.total == float64:
+        _settle(k, arithmetic, [total for row in sums for pair in row for total in pair], supply.place.end)
     return sums
+
+
+def _settle(k: Kernel, arithmetic: Arithmetic, sums: Sequence[Real], size: Index) -> None:
+    """Make the sums wait for one more instruction, which finishes after all those in the loop.
+
+    Across a branch, ptxas 13 may wait only until the last float64 instruction has read its operands, and not
+    until it has written. A run-time `size`, never negative, gives a zero that it cannot see through.
+    """
+    last = [define("0", float64, stem="last") for _ in range(4)]
+    _mma(k, arithmetic, sums[:2], sums[:2], sums[:2], last)
+    nothing = define(f"{size} < 0 ? -1 : 0", _BITS, stem="nothing")
+    (zero,) = asm("and.b64 $zero, $last, $nothing;", zero=Made(_BITS), last=last[-1], nothing=nothing)
+    for total in sums:
+        asm("xor.b64 $total, $total, $zero;", total=Updated([total]), zero=zero)
 
 
 def _accumulate(
