@@ -52,6 +52,8 @@ PRELUDE = """
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
 #define fabsf __builtin_fabsf
+#define fabs __builtin_fabs
+#define fmax __builtin_fmax
 extern "C" {
 int thread_number(), group_number(), __cvta_generic_to_shared(void*);
 char* shared_memory();
