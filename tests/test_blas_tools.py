@@ -16,6 +16,7 @@ from test_nvrtc import GPUS, steps_of
 
 import kernsmith as ks
 from kernsmith.bench import Spec
+from kernsmith.bench.routine_case import RoutineCase
 from kernsmith.bench.routines import ROUTINES
 from kernsmith.core.limits import Limits
 from kernsmith.kernels.family import Arena
@@ -60,6 +61,12 @@ def test_bench_checks_and_times_a_routine(problem):
 def test_a_bad_spelling_exits_with_2(problem, message):
     done = run(f"bench {problem}")
     assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_bench_allows_for_the_rounding_of_a_half_solution(dtype):
+    case = RoutineCase(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3"))
+    assert case.error(case.run) <= 1
 
 
 def test_only_the_elements_that_exist_count_as_traffic():

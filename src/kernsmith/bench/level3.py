@@ -45,7 +45,7 @@ def sided(name: str, p: Any, a: HostArray, b: HostArray, c: HostArray | None = N
     left, right = _rows_of_square(name, p, a, rows), b[..., columns]
     if name == "trsm":
         wanted = p.alpha * right[..., rows, :]
-        return lambda x: judge_product(left, _op(x, turn)[..., columns], b.dtype)(wanted)
+        return lambda x: judge_product(left, _op(x, turn)[..., columns], b.dtype, rounded=True)(wanted)
     old = None if c is None else _part(_op(c, turn), rows, columns)
     judge = judge_product(left, right, b.dtype, p.alpha, getattr(p, "beta", 0), old)
     return lambda result: judge(_part(_op(result, turn), rows, columns))

@@ -17,9 +17,10 @@ def judge_product(
     old: HostArray | None = None,
     accuracy: str = "highest",
     kept: HostArray | bool = True,
+    rounded: bool = False,
 ) -> Judge:
     """Judge alpha * a @ b + beta * old, stored as `dtype`, element by element. Where `kept` is
-    false, the old values must remain.
+    false, the old values must remain. A `rounded` b is a solution, which was itself stored as `dtype`.
 
     Rounding errors add up like a random walk, so sums of k random terms are held to a few times sqrt(k)
     roundings of their size. The worst-case bound of k roundings would let a dropped term pass.
@@ -34,6 +35,8 @@ def judge_product(
     allowed = roundings * unit_roundoff(arithmetic(dtype)) * (size + abs(exact))
     allowed += 8 * _TF32_ROUNDOFF * size * (accuracy == "tf32")
     allowed += unit_roundoff(dtype) * (abs(exact) + 2.0**-14)  # storing, which in float16 may be subnormal
+    if rounded:
+        allowed += unit_roundoff(dtype) * abs(alpha) * (abs(a) @ (abs(b) + 2.0**-14))
     before = None if kept is True or old is None else np.where(kept, 0, old)
 
     def judge(result: HostArray) -> float:
