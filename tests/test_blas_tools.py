@@ -99,6 +99,11 @@ def test_a_winner_serves_later_calls(database):
         ks.tune(ks.blas.rotg, x[:1], x[1:2])
 
 
+def test_the_command_says_when_there_is_nothing_to_tune():
+    done = run("tune trsm 8x8 --budget 1")
+    assert (done.exit_code, "no parameters to tune" in done.stderr) == (2, True)
+
+
 def test_a_programs_problems_are_recorded(tmp_path, monkeypatch):
     alpha = np.ones(3, "float32")
     problems = [Spec.read(each).posed()[0] for each in PROBLEMS]

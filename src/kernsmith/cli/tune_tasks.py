@@ -29,6 +29,8 @@ def given_tasks(spec: Spec | None, limits: Limits, budget: float) -> list[Task]:
     for each, weight in zip(specs, weights, strict=True):
         problem = each.posed()[0]
         jobs = Job.all_for(problem, limits, bool(each.options.get("beta")))
+        if not jobs:
+            raise ValueError(f"{each} has no parameters to tune")
         for job in jobs:
             whole, share = problem.tunable and job is jobs[-1], budget * weight / sum(weights) / len(jobs)
             tasks.append(
