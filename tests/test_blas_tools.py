@@ -18,6 +18,7 @@ import kernsmith as ks
 from kernsmith.bench import Spec
 from kernsmith.bench.routine_case import RoutineCase
 from kernsmith.bench.routines import ROUTINES
+from kernsmith.cli.tune_tasks import given_tasks
 from kernsmith.core.limits import Limits
 from kernsmith.kernels.family import Arena
 from kernsmith.plans import recording
@@ -102,6 +103,14 @@ def test_a_winner_serves_later_calls(database):
 def test_the_command_says_when_there_is_nothing_to_tune():
     done = run("tune trsm 8x8 --budget 1")
     assert (done.exit_code, "no parameters to tune" in done.stderr) == (2, True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_parameters_that_the_tuner_cannot_hold_are_reported(device, capsys):
+    given_tasks(Spec.read("trsm 200x9 ROWS=4"), device.limits, 1)
+    assert "ROWS has no effect" in capsys.readouterr().err
+    with pytest.raises(UserWarning, match="config has no effect"):
+        ks.tune(ks.blas.syrk, random((9, 4)), config={"2.SPLIT": 1})
 
 
 def test_a_programs_problems_are_recorded(tmp_path, monkeypatch):

@@ -31,6 +31,8 @@ def given_tasks(spec: Spec | None, limits: Limits, budget: float) -> list[Task]:
         jobs = Job.all_for(problem, limits, bool(each.options.get("beta")))
         if not jobs:
             raise ValueError(f"{each} has no parameters to tune")
+        if each.config and not problem.tunable:
+            errors.print(f"Only the parts of {each.op} are tuned, so {', '.join(each.config)} has no effect.")
         for job in jobs:
             whole, share = problem.tunable and job is jobs[-1], budget * weight / sum(weights) / len(jobs)
             tasks.append(

@@ -1,5 +1,6 @@
 """ks.tune."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -37,6 +38,9 @@ def tune(
     )
     if not jobs:
         raise ValueError(f"{planned._binding.operation.name} has no parameters to tune")
+    if config and not problem.tunable:
+        name = planned._binding.operation.name
+        warnings.warn(f"only the parts of {name} are tuned, so config has no effect", stacklevel=2)
     tunings = []
     try:
         with Store(writable=True) as store, Station(planned.device) as station:
