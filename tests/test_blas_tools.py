@@ -57,6 +57,8 @@ def test_bench_checks_and_times_a_routine(problem):
         ("symv 4 order=Z", "order"),
         ("sbmv 4 k=-1", "k must"),
         ("axpy 4 lanes=2", "LANES"),
+        ("axpy 4 alpha=1,2 --batch 2", "alpha must be a number"),
+        ("cgemm 4x4x4 beta=1,2", "such as 2 or 1+2j"),
     ],
 )
 def test_a_bad_spelling_exits_with_2(problem, message):

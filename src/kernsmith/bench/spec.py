@@ -27,6 +27,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: routine.function for name, routine in ROUTINES.items()},
 }
 _NOT_OPTIONS = {"a", "b", "c", "x", "src", "out", "response", "dtype", "load", "store", "scale", "plan"}
+_SCALARS = {"alpha", "beta", "c", "s", "sb"}
 _FROM_HALF = ("irfft", "hfft")
 _TYPE_LETTERS = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _LETTERS = {
@@ -89,6 +90,8 @@ class Spec:
                 if value not in ORDERS:
                     raise ValueError(f"order must be C or F, or row or column, not {value!r}")
                 value = ORDERS[value]
+            if name.lower() in known & _SCALARS and op not in _TRANSFORMS and isinstance(value, tuple | str):
+                raise ValueError(f"{name} must be a number, such as 2 or 1+2j, not {text}")
             if name.lower() in known:
                 spec.options[name.lower()] = _LETTERS.get((name.lower(), value), value)
             elif is_placing(name.lower()):
