@@ -132,6 +132,7 @@ def test_convgemm_convolves_without_scratch():
         (lambda x: ks.blas.syr2k(x, x.T), ValueError, "b is of shape"),
         (lambda x: ks.blas.gemmt(x[:, :2], x), ValueError, "must be square"),
         (lambda x: ks.blas.gemm(x, x.T, alpha=x[0]), ValueError, "alpha has the shape"),
+        (lambda x: ks.plan(ks.blas.syrk, x, config={"MWG": 8}), ks.ConfigError, "takes none.*2.MWG"),
         (lambda x: ks.blas.convgemm(x, x), ValueError, "im must have the axes"),
         (lambda x: ks.blas.convgemm(x[None, None], x.T[None, None]), ValueError, "larger than im"),
     ],

@@ -51,7 +51,8 @@ class Config:
         known, changes = self.settings, dict[str, Any]()
         for name, value in settings.items():
             if name not in known:
-                raise ConfigError(f"unknown parameter {name}; this kernel takes {', '.join(known)}")
+                taken = ", ".join(known) or f"none. A smaller problem's go after its number, as in 2.{name}"
+                raise ConfigError(f"unknown parameter {name}; this kernel takes {taken}")
             several = isinstance(known[name], tuple)
             try:
                 numbers = tuple(
