@@ -16,7 +16,9 @@ from test_nvrtc import GPUS, steps_of
 
 import kernsmith as ks
 from kernsmith.bench import Spec
+from kernsmith.bench.routine_case import RoutineCase
 from kernsmith.bench.routines import ROUTINES
+from kernsmith.cli.tune_tasks import given_tasks
 from kernsmith.core.limits import Limits
 from kernsmith.kernels.family import Arena
 from kernsmith.plans import recording
@@ -55,11 +57,19 @@ def test_bench_checks_and_times_a_routine(problem):
         ("symv 4 order=Z", "order"),
         ("sbmv 4 k=-1", "k must"),
         ("axpy 4 lanes=2", "LANES"),
+        ("axpy 4 alpha=1,2 --batch 2", "alpha must be a number"),
+        ("cgemm 4x4x4 beta=1,2", "such as 2 or 1+2j"),
     ],
 )
 def test_a_bad_spelling_exits_with_2(problem, message):
     done = run(f"bench {problem}")
     assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_bench_allows_for_the_rounding_of_a_half_solution(dtype):
+    case = RoutineCase(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3"))
+    assert case.error(case.run) <= 1
 
 
 def test_only_the_elements_that_exist_count_as_traffic():
@@ -90,6 +100,19 @@ def test_a_winner_serves_later_calls(database):
     assert ks.plan(ks.blas.gemv, a, x).config == tuning.config
     with pytest.raises(ValueError, match="rotg has no parameters"):
         ks.tune(ks.blas.rotg, x[:1], x[1:2])
+
+
+def test_the_command_says_when_there_is_nothing_to_tune():
+    done = run("tune trsm 8x8 --budget 1")
+    assert (done.exit_code, "no parameters to tune" in done.stderr) == (2, True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_parameters_that_the_tuner_cannot_hold_are_reported(device, capsys):
+    given_tasks(Spec.read("trsm 200x9 ROWS=4"), device.limits, 1)
+    assert "ROWS has no effect" in capsys.readouterr().err
+    with pytest.raises(UserWarning, match="config has no effect"):
+        ks.tune(ks.blas.syrk, random((9, 4)), config={"2.SPLIT": 1})
 
 
 def test_a_programs_problems_are_recorded(tmp_path, monkeypatch):
