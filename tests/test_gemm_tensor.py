@@ -73,7 +73,6 @@ def warp_config(draw, dtype):
             "MWARPS": across,
             "NWARPS": down,
             "DOUBLE": one_of(draw, 0, 1),
-            "RESIDENT": one_of(draw, 0, 1),
             "KWG": one_of(draw, 16, 32),
         }
     )
@@ -100,14 +99,6 @@ def test_hopper_in_any_layout_and_config(device, data):
     with ks.device(with_tensor_cores(device, HOPPER)) as chosen:
         types = ["float16", "bfloat16", *SINGLE]
         check_gemm(data.draw, chosen, (1, 7, 40, 72), hopper_config, (32, 35, 136), types, mostly_dense)
-
-
-@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
-def test_resident_groups_take_tile_after_tile(device, dtype):
-    with ks.device(with_tensor_cores(device, WARPS).restricted(compute_units=1)):
-        a, b = random((5, 70, 67), dtype), random((5, 67, 100), dtype, 1)
-        a[2, 40] *= np.array(2.0**-110 if dtype == "float32" else 1, dtype)
-        assert_product(multiplied(a, b, WARPS, KWG=16, RESIDENT=1, DOUBLE=1), a, b)
 
 
 def test_double_precision_before_hopper(device):

@@ -68,6 +68,21 @@ def test_with_alpha_zero_nothing_is_read(routine):
     assert not routine(nans, nans[:, :5].copy(), alpha=0).any()
 
 
+def test_a_row_of_nans_reaches_only_what_depends_on_it():
+    a, b = random((200, 200)), random((200, 40), seed=1)
+    b[120, 3:] = np.nan
+    result = ks.blas.trmm(a, b.copy())
+    assert np.isnan(result[:121, 3:]).all()
+    assert_product(result[121:], np.triu(a)[121:, 121:], b[121:])
+    assert_product(result[:, :3], np.triu(a), b[:, :3])
+
+
+def test_a_real_triangle_solves_complex_columns(device):
+    a, b = np.eye(20, dtype="float32") * 2, random((20, 3), "complex64")
+    with ks.device(with_tensor_cores(device, WARPS)):
+        assert np.array_equal(ks.blas.trsm(a, b.copy()), b / 2)
+
+
 def test_a_new_result_has_zeros_in_the_other_triangle(kind):
     a = random((9, 4))
     result = kind.get(ks.blas.syrk(kind.put(a), uplo="L"))
@@ -108,6 +123,15 @@ def test_gemm_takes_scalars_for_each_item(size):
 @given(data=st.data())
 def test_convgemm(any_limits, data):
     check_convgemm(data.draw, any_limits)
+
+
+def test_convgemm_is_tuned(database):
+    im, weights = random((2, 3, 12, 10)), random((8, 3, 3, 3), seed=1)
+    before = ks.blas.convgemm(im, weights)
+    tuning = ks.tune(ks.blas.convgemm, im, weights, budget=2)
+    assert {trial.status for trial in tuning.trials} == {"ok"}
+    assert ks.plan(ks.blas.convgemm, im, weights).config == tuning.config
+    assert np.allclose(ks.blas.convgemm(im, weights), before, rtol=0, atol=1e-5)
 
 
 def test_convgemm_convolves_without_scratch():

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core.dtypes import HostArray
 from ..kernels.family import Judge
 from ..kernels.gemm import judge_product
+from ..kernels.level3.convolution import judge_convolved
+from ..kernels.patches import Window
 
 _SAMPLES = 48
 
@@ -71,10 +72,7 @@ def rank_update(name: str, p: Any, *arrays: HostArray) -> Judge:
 
 def convolution(p: Any, im: HostArray, weights: HostArray, result: HostArray) -> Judge:
     """On the last image."""
-    stride, padding, dilation = (np.resize(each, 2) for each in (p.stride, p.padding, p.dilation))
-    padded = np.pad(im[-1], [(0, 0), *((each, each) for each in padding)])
-    windows = sliding_window_view(padded, tuple(dilation * (p.kernel - 1) + 1), (1, 2))
-    patches = windows[:, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]].transpose(0, 3, 4, 1, 2)
-    rows = (weights[..., ::-1, ::-1] if p.mode == "convolution" else weights).reshape(len(weights), -1)
-    judge = judge_product(rows, patches.reshape(rows.shape[1], -1), result.dtype)
-    return lambda found: judge(found[-1].reshape(len(weights), -1))
+    window = Window.of(p.kernel, p.stride, p.padding, p.dilation)
+    flipped = weights[..., ::-1, ::-1] if p.mode == "convolution" else weights
+    judge = judge_convolved(window, im[-1:], flipped, result.dtype)
+    return lambda found: judge(found[-1:])

@@ -6,6 +6,7 @@ from .copy import Copy
 from .family import Problem
 from .fft import Fft
 from .gemm import Gemm
+from .level3 import Convolution
 from .map import Map
 from .matvec import Matvec
 from .patches import Patches
@@ -14,5 +15,6 @@ from .solve import Solve
 from .update import Update
 
 FAMILIES: dict[str, type[Problem[Any]]] = {
-    family.family: family for family in (Copy, Fft, Gemm, Map, Matvec, Patches, Reduce, Solve, Update)
+    family.family: family
+    for family in (Convolution, Copy, Fft, Gemm, Map, Matvec, Patches, Reduce, Solve, Update)
 }

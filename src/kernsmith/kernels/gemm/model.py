@@ -49,8 +49,6 @@ class Costs(NamedTuple):
     """The bytes on their way to a compute unit with which memory runs at 84% of its speed."""
     lead: float
     """A thousand loads of a warp that come before any product."""
-    restart: float
-    """The share of its start that a group that stays pays for its later tiles."""
     finish: float
     """A thousand bytes of the result, where no other group hides their way out."""
     pairing: float
@@ -58,29 +56,25 @@ class Costs(NamedTuple):
 
 
 COSTS = {
-    "fma": Costs(
-        5.78, 0.522, 9.97, 20.8, 35.8, 6.01, 83.4, 18.7, 71.2, 32.0, 3100, 17000, 990, 0.3, 3.6, 500
-    ),
-    "fma double": Costs(
-        11.6, 3.5, 8.7, 130, 38.9, 2.25, 440, 17.8, 64.1, 40.5, 5000, 5700, 190, 0.3, 24.8, 500
-    ),
+    "fma": Costs(5.78, 0.302, 11.6, 23.8, 44.1, 4.62, 97.3, 16.6, 78.8, 30.5, 3200, 16000, 450, 1.67, 500),
+    "fma double": Costs(11.7, 2.81, 3.33, 150, 11.8, 4.35, 110, 15.9, 79.2, 44.9, 4200, 7600, 270, 61.4, 500),
     "mma half": Costs(
-        0.248, 0.0106, 16.8, 32.5, 120, 0.0512, 36.0, 5.64, 370, 23.7, 3600, 15000, 23.4, 0.3, 19.2, 500
+        0.179, 0.0103, 17.0, 21.5, 140, 0.0527, 28.7, 6.21, 380, 23.8, 3600, 16000, 18.4, 19.0, 500
     ),
     "mma odd halves": Costs(
-        0.141, 0.259, 8.82, 45.9, 120, 1.16, 53.8, 23.7, 270, 17.8, 3400, 14000, 8.08, 0.3, 1.7, 500
+        0.15, 0.308, 8.27, 47.2, 110, 1.04, 39.5, 23.9, 310, 17.6, 3400, 14000, 6.86, 1.06, 500
     ),
     "mma split": Costs(
-        0.731, 0.262, 43.6, 38.3, 170, 1.12, 200, 7.78, 620, 22.1, 4200, 23000, 22.9, 0.3, 15.9, 500
+        0.749, 0.237, 47.2, 21.2, 170, 1.04, 270, 11.1, 580, 23.3, 4300, 25000, 7.93, 16.5, 500
     ),
     "mma double": Costs(
-        4.47, 0.0481, 7.43, 120, 250, 0.0472, 11.1, 6.72, 440, 15.0, 3800, 18000, 4.02, 0.3, 8.88, 500
+        4.45, 0.0195, 31.4, 43.3, 270, 0.0186, 8.57, 4.78, 520, 14.8, 3700, 20000, 3.19, 9.07, 500
     ),
     "wgmma half": Costs(
-        0.104, 0.258, 8.18, 10.0, 58.7, 0.0278, 490, 3.97, 850, 7.79, 4300, 13000, 200, 0.3, 25.5, 770
+        0.0858, 0.27, 7.9, 10.0, 57.7, 0.0261, 500, 4.03, 850, 7.77, 4300, 8300, 200, 25.8, 760
     ),
     "wgmma split": Costs(
-        0.295, 0.0718, 0.846, 44.9, 41.7, 1.1, 280, 140, 510, 14.1, 4900, 7200, 1.67, 0.3, 16.4, 620
+        0.299, 0.0729, 0.728, 53.0, 46.8, 0.656, 310, 200, 390, 13.5, 5000, 6100, 1.56, 15.4, 490
     ),
 }
 
@@ -108,8 +102,6 @@ class Effort(NamedTuple):
     """In multiples of A's size and of B's: what a kernel before it moves, if any, and what that leaves."""
     cluster: Any = 1
     """Groups that share the tile."""
-    stays: Any = 0
-    """Whether a group starts its next tile while it finishes the last."""
 
 
 def stacked(rows: Sequence[Any]) -> Any:
@@ -167,22 +159,9 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
         effort.m * effort.n / effort.cluster / np.minimum(effort.width, np.where(is_split, vector, direct))
     )
     start = costs.start + costs.lead * effort.copies * (effort.stages - 1) / effort.warps / 1000
-    start = start * (1 - effort.stays * (1 - costs.restart) * (1 - 1 / rounds))
     busy = each * (steps * stepping + stores * costs.store * stalls) / 1000
-    exposed = (
-        rounds
-        * (
-            start
-            + effort.m
-            * effort.n
-            / effort.cluster
-            * target.dtype.itemsize
-            * costs.finish
-            / 1000
-            * (1 - effort.stays * (1 - costs.restart))
-        )
-        / together**2
-    )
+    leaving = effort.m * effort.n / effort.cluster * target.dtype.itemsize * costs.finish / 1000
+    exposed = rounds * (start + leaving) / together**2
     busy += exposed + costs.pairing * (effort.cluster - 1)
     waiting = rounds * (start + steps * (costs.step + costs.latency / (effort.stages - 1)))
 

@@ -163,10 +163,8 @@ class Work(NamedTuple):
     """What must run after the pieces."""
 
     def schedule(self, turn: int) -> Schedule:
-        """For at most so many at once, or with 0 for all."""
-        return Schedule(
-            self.tiling, Size("pieces", self.pieces), Size("turn", min(self.pieces, turn or self.pieces))
-        )
+        """For at most so many at once."""
+        return Schedule(self.tiling, Size("pieces", self.pieces), Size("turn", min(self.pieces, turn)))
 
 
 def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:

@@ -1,27 +1,32 @@
 """Convolution as a product whose left factor, the images' patches, is read where it lies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
 from ...codegen import Buffer, Divisor, Index, Memory, Number, Step, both, choose, select
 from ...codegen.values import Real
+from ...core.dtypes import DType, HostArray
 from ...core.layout import Layout
 from ...core.limits import Limits
-from ..composite import Composite
 from ..copy import Copy
-from ..family import Arena, Problem, Settings
+from ..family import Arena, Judge, Key, Problem, Setting, Settings
+from ..gemm import judge_product
 from ..gemm.portable import Portable
 from ..gemm.portable.config import GemmConfig
 from ..gemm.product import Product
 from ..patches import Window
 from ..patches.kernels import Axis
+from ..routine import Routine, shrinkers
 from ..views import Grid, View
 
 
 @dataclass(frozen=True)
-class Convolution(Composite[GemmConfig]):
+class Convolution(Routine[GemmConfig]):
     """From images (batch, channel, y, x) and weights (kernel, channel, i, j) to (batch, kernel, y, x)."""
 
     window: Window
@@ -29,13 +34,32 @@ class Convolution(Composite[GemmConfig]):
     weights: Layout
     target: Layout
 
+    family = "convgemm"
+
     @property
     def flops(self) -> float:
         return 2.0 * self.target.size * prod(self.weights.shape[1:])
 
     @property
-    def traffic(self) -> int:
-        return self.images.distinct().nbytes + self.weights.distinct().nbytes + self.target.nbytes
+    def key(self) -> Key:
+        count, kernels, *size = self.target.shape
+        return self._key(
+            self.layouts.values(), [], (prod(size), kernels, prod(self.weights.shape[1:]), count)
+        )
+
+    def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
+        return {**self._engine(self.weights, self.target, limits).space(), "PACKA": (0,)}
+
+    def relatives(self) -> Iterator["Convolution"]:
+        for shrink in shrinkers():
+            images, weights, target = (
+                each.cropped([*map(shrink, each.shape[:2]), *each.shape[2:]])
+                for each in self.layouts.values()
+            )
+            yield Convolution(self.window, images, weights, target)
+
+    def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
+        return judge_convolved(self.window, read(self.images), read(self.weights), self.target.dtype)
 
     def propose(self, limits: Limits, given: Settings) -> GemmConfig:
         return self._engine(self.weights, self.target, limits).propose({"PACKA": 0, "PACKB": 0, **given})
@@ -73,6 +97,18 @@ class Convolution(Composite[GemmConfig]):
             Divisor.of("places", self.target.shape[-1]),
             axes,
         )
+
+
+def judge_convolved(window: Window, images: HostArray, weights: HostArray, dtype: DType) -> Judge:
+    (down, across), (high, wide) = window.stride, window.dilation
+    padded = np.pad(images, [(0, 0), (0, 0), *((each, each) for each in window.padding)])
+    spans = tuple(gap * (taps - 1) + 1 for gap, taps in zip(window.dilation, window.kernel, strict=True))
+    patches = sliding_window_view(padded, spans, (2, 3))[:, :, ::down, ::across, ::high, ::wide]
+    rows = weights.reshape(len(weights), -1)
+    judge = judge_product(
+        rows, patches.transpose(0, 1, 4, 5, 2, 3).reshape(len(images), rows.shape[1], -1), dtype
+    )
+    return lambda result: judge(result.reshape(len(images), len(weights), -1))
 
 
 def _innermost(layout: Layout, axes: int) -> int:

@@ -71,7 +71,9 @@ class TriangularSolve(InPlace[SubstitutionConfig]):
         dtype, columns = arithmetic(self.target.dtype), self.target.shape[-1]
         rows = 8 if limits.is_cpu or dtype.itemsize > 8 or self.square.size <= 8 else 16
         lanes = limits.lanes(dtype) if columns > 2 else 1
-        across = 1 if limits.is_cpu else min(limits.max_threads, 32 if columns > 8 else 8)
+        # One group fills a compute unit, so a second round of them would double the time.
+        each = round_up(ceil_div(self.target.size, self.square.size * limits.compute_units), 16)
+        across = 1 if limits.is_cpu else min(limits.max_threads, 64, max(32, each) if columns > 8 else 8)
         config = SubstitutionConfig(rows, lanes, 1, across).updated(given)
         for blocks in (2, 4, 8, 16)[: 3 if limits.is_cpu else 4]:
             larger = replace(config, BLOCKS=blocks)

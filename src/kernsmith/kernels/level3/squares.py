@@ -5,8 +5,11 @@ from functools import partial
 from math import prod
 from typing import Literal
 
-from ...codegen import Index, Kernel, Size, Step, Truth, both, cast, fma, some
-from ...codegen.values import conjugate, holds, parts
+import numpy as np
+
+from ...codegen import Index, Int, Kernel, Number, Size, Step, Truth, both, cast, fma, some, unless
+from ...codegen.listing import current
+from ...codegen.values import conjugate, define, holds, parts
 from ...core.dtypes import arithmetic, at_precision
 from ...core.integers import ceil_div
 from ...core.layout import ALIGNMENT, Layout
@@ -138,18 +141,32 @@ def mend_product(
 
     def is_nan(number: Index) -> Truth:
         (value,) = k.only_if(number < elements.count, lambda: c.load(position(number)))
-        return some(*(holds("{0} != {0}", part) for part in parts(value)))
+        return _is_nan(value)
 
     # A GPU's thread asks for all its elements at once, and nearly always that is all it does.
     with k.when(k.limits.is_cpu or some(*(is_nan(first + i * k.threads) for i in range(each)))):
+        culprit = define("0", np.dtype("i8"), stem="culprit")
         for i in k.loop(0, each):
             with k.when(is_nan(number := k.let(first + i * k.threads, "number"))):
                 *batch, row, column = position(number)
-                total = k.variable(dtype, "total")
-                if unit:
-                    k.assign([total], [cast(b.load([*batch, row, column])[0], dtype)])
                 start, stop = (row + int(unit), n) if upper else (0, row + int(not unit))
-                for j in k.loop(start, stop, name="j"):
-                    left, right = a.load([*batch, row, j])[0], b.load([*batch, j, column])[0]
-                    k.assign([total], [fma(cast(left, at_precision(a.memory.dtype, dtype)), right, total)])
-                c.store([*batch, row, column], [scaled(alpha.at(batch), total)])
+                total, last = k.variable(dtype, "total"), Int(culprit.code)
+                # A NaN within the triangle's reach settles it, and is likely in the row where the last was.
+                (suspect,) = k.only_if(
+                    both(last >= start, last < stop), partial(b.load, [*batch, last, column])
+                )
+                with k.when(unless(_is_nan(suspect))):
+                    if unit:
+                        k.assign([total], [cast(b.load([*batch, row, column])[0], dtype)])
+                    for j in k.loop(start, stop, name="j"):
+                        left, right = a.load([*batch, row, j])[0], b.load([*batch, j, column])[0]
+                        k.assign(
+                            [total], [fma(cast(left, at_precision(a.memory.dtype, dtype)), right, total)]
+                        )
+                        with k.when(_is_nan(total)):
+                            current().line(f"{culprit} = {j}; break;")
+                    c.store([*batch, row, column], [scaled(alpha.at(batch), total)])
+
+
+def _is_nan(number: Number) -> Truth:
+    return some(*(holds("{0} != {0}", part) for part in parts(number)))

@@ -63,7 +63,7 @@ def for_shallow(sizes: Sizes, dtype: DType, width: int, limits: Limits) -> GemmC
     if (
         limits.is_cpu
         or limits.max_threads < 128
-        or sizes.k >= 32
+        or sizes.k >= (32 if width == 4 else 128)
         or sizes.m < 96
         or sizes.m * sizes.n < 1 << 16
     ):

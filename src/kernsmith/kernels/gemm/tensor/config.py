@@ -32,8 +32,6 @@ class WarpConfig(TensorConfig):
     """How the group's warps are arranged."""
     DOUBLE: int = 0
     """Whether a warp reads what its next instructions multiply while these run."""
-    RESIDENT: int = 0
-    """Whether groups stay, and load each next tile's operands while they store the last one."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ....codegen.ptx import WARP, Flag, Made, Updated, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
 from ....core.dtypes import HALVES, DType, float64, is_complex
-from ..tiling import Place, Schedule
+from ..tiling import Place, Tiling
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
 from .finish import BYTE, Finish, Fragments
@@ -26,41 +26,23 @@ def gemm_warps(
     a: Operand,
     b: Operand,
     finish: Finish,
-    schedule: Schedule,
+    tiling: Tiling,
     arithmetic: Arithmetic,
     config: WarpConfig,
-    rooms: tuple[int, int],
+    room_bytes: int,
 ) -> None:
-    """Tiles of C = A @ B. The finish uses the `rooms` bytes, from and to, of the stages' shared memory."""
-    shared, dtype = k.shared(BYTE, rooms[1], "stages"), a.view.memory.dtype
+    """One tile of C = A @ B. The stages, and then the finish, use the same shared memory."""
+    place, room, dtype = tiling.locate(k, k.group), k.shared(BYTE, room_bytes, "stages"), a.view.memory.dtype
     sizes = [prod(stage_shape(dtype, each.deep, each.tile, config.KWG)) for each in (a, b)]
     warp, spans = k.thread // WARP, (config.NWG // config.NWARPS, config.MWG // config.MWARPS)
     corner = k.let(warp // config.MWARPS * spans[0], "y"), k.let(warp % config.MWARPS * spans[1], "x")
-
-    def supply(place: Place) -> _Supply:
-        rows = Stages(
-            k, b, place.batch, place.tile_n, config.KWG, shared.at(sizes[0] * dtype.itemsize), sum(sizes)
-        )
-        return _Supply(
-            k, (rows, Stages(k, a, place.batch, place.tile_m, config.KWG, shared, sum(sizes))), place, config
-        )
-
-    first = schedule.tiling.locate(k, k.group)
-    (source := supply(first)).start()
-    for piece in schedule.numbers(k, k.group) if config.RESIDENT else [k.group]:
-        place = schedule.tiling.locate(k, piece) if config.RESIDENT else first
-        doubt = Flag("doubt")
-        sums = _sum(
-            k, supply(place) if config.RESIDENT else source, dtype, corner, spans, arithmetic, config, doubt
-        )
-        if config.RESIDENT:  # the next tile's loads run while this one is stored
-            with k.when(piece + schedule.turn < schedule.pieces):
-                supply(schedule.tiling.locate(k, piece + schedule.turn)).start()
-        start, room = (
-            (place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]),
-            shared.at(rooms[0]),
-        )
-        finish.run(Team(k, k.threads, room, rooms[1] - rooms[0]), room, sums, start, place, doubt)
+    rows = Stages(k, b, place.batch, place.tile_n, config.KWG, room.at(sizes[0] * dtype.itemsize), sum(sizes))
+    columns = Stages(k, a, place.batch, place.tile_m, config.KWG, room, sum(sizes))
+    supply, doubt = _Supply(k, (rows, columns), place, config), Flag("doubt")
+    supply.start()
+    sums = _sum(k, supply, dtype, corner, spans, arithmetic, config, doubt)
+    start = place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]
+    finish.run(Team(k, k.threads, room, room_bytes), room, sums, start, place, doubt)
 
 
 class _Supply:

@@ -59,12 +59,9 @@ class Warps(TensorEngine[WarpConfig]):
             depths = (depth, depth // 2)[
                 : 1 + (self.limits.shared_bytes < 1 << 16)
             ]  # for a small local memory
-            staying = FLAG[: 1 + (is_double and across * down >= 4096)]
-            for k, stages, stays in product(depths, (2,) if self._waits else (2, 3, 4), staying):
-                shape = WarpConfig(
-                    self.number, m, n, k, stages, self.planes[0], MWARPS=warps[0], NWARPS=warps[1]
-                )
-                yield replace(shape, DOUBLE=int(is_double), RESIDENT=stays)
+            for k, stages in product(depths, (2,) if self._waits else (2, 3, 4)):
+                shape = WarpConfig(self.number, m, n, k, stages, self.planes[0])
+                yield replace(shape, MWARPS=warps[0], NWARPS=warps[1], DOUBLE=int(is_double))
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
         a, b = (each.foreign for each in self.traits)
@@ -76,7 +73,7 @@ class Warps(TensorEngine[WarpConfig]):
     def constrain(self, config: WarpConfig) -> None:
         super().constrain(config)
         config.require_within(_WARPS, "MWARPS", "NWARPS")
-        config.require_within(FLAG, "DOUBLE", "RESIDENT")
+        config.require_within(FLAG, "DOUBLE")
         config.require_within(range(1, 513), "MWG", "NWG", "KWG")
         rows, depth = 2 * OCTET // self.parts, self.arithmetic(config).depth
         config.require(config.MWG % (OCTET * config.MWARPS) == 0, f"{OCTET} * MWARPS divides MWG")
@@ -98,7 +95,7 @@ class Warps(TensorEngine[WarpConfig]):
             **dict.fromkeys(("MWG", "NWG"), (8, 16, 32, 48, 64, 96, 128, 256)),
             "KWG": (8, 16, 32, 64, 128),
             **dict.fromkeys(("MWARPS", "NWARPS"), _WARPS),
-            **dict.fromkeys(("DOUBLE", "RESIDENT"), FLAG),
+            "DOUBLE": FLAG,
             **super().space(),
         }
 
@@ -119,6 +116,11 @@ class Warps(TensorEngine[WarpConfig]):
             if self._waits
             else "half"
         )
+        # Narrow copies pass through the cache that shared memory leaves over.
+        crowded = (
+            min(self._copy_bytes) < ALIGNMENT
+            and self._fitting(config) * self.shared_bytes(config) > 190 << 10
+        )
         rounds = real == float32 and config.PLANES == 1
         return model.Effort(
             model.COSTS[f"mma {kind}"],
@@ -130,11 +132,10 @@ class Warps(TensorEngine[WarpConfig]):
             stages=config.STAGES,
             products=self.count_products(config),
             operands=(m * config.NWARPS + n * config.MWARPS) * k * self.parts * (3 if rounds else 1),
-            copies=m * nbytes / self._copy_bytes[0] + n * nbytes / self._copy_bytes[1],
+            copies=(m / self._copy_bytes[0] + n / self._copy_bytes[1]) * nbytes * (1 + crowded),
             line_bytes=(nbytes, nbytes),
             width=self.store_width,
             packing=(2 * config.PACKA, 2 * config.PACKB),
-            stays=config.RESIDENT,
         )
 
     @cached_property
@@ -173,7 +174,7 @@ class Warps(TensorEngine[WarpConfig]):
 
     def shared_bytes(self, config: WarpConfig) -> int:
         finishing = room_bytes(config.MWARPS * config.NWARPS, self.product.precision, self._retry(config))
-        return max(config.STAGES * self._stage_bytes(config), self._kept_bytes(config) + finishing)
+        return max(config.STAGES * self._stage_bytes(config), finishing)
 
     def lower(self, config: WarpConfig, arena: Arena) -> Iterator[Step | Problem[Any]]:
         operands = []
@@ -190,23 +191,18 @@ class Warps(TensorEngine[WarpConfig]):
             view, extent = View.of(f"{name}_tiles", rows, width, constant=True), factor.shape[-1]
             overhangs = rows.shape[-1] % width > 0
             operands.append(Operand(view, deep, Size(f"{name}_lines", extent), tile, overhangs))
-        turn = config.RESIDENT * self._fitting(config) * self.limits.compute_units
-        work = self.divide(config, config.NWG, arena, turn)
+        work = self.divide(config, config.NWG, arena)
         arguments = (
             *operands,
             self.finish(work, self._retry(config)),
-            schedule := work.schedule(turn),
+            work.tiling,
             self.arithmetic(config),
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
-            (self._kept_bytes(config), self.shared_bytes(config)),
+            self.shared_bytes(config),
         )
         residents = self._fitting(config) * (self.limits.backend == "cuda")
-        yield Step(gemm_warps, arguments, schedule.turn.value, _threads(config), residents)
+        yield Step(gemm_warps, arguments, work.pieces, _threads(config), residents)
         yield from work.closing
-
-    def _kept_bytes(self, config: WarpConfig) -> int:
-        """The stages that are being loaded while a tile is stored."""
-        return config.RESIDENT * (config.STAGES - 1) * self._stage_bytes(config)
 
     def _stage_bytes(self, config: WarpConfig) -> int:
         return self.dtype.itemsize * sum(

@@ -39,7 +39,11 @@ class Tiny(Engine[TinyConfig]):
             block = min(m, 8), min(n, 16 // min(m, 8))
         else:
             block = (
-                (m, 1) if max(m, n) <= 4 else (2, 2) if max(m, n) <= 7 else (4, 2 if max(m, n) <= 16 else 4)
+                (m, 1)
+                if max(m, n) <= 4
+                else (2, 2)
+                if max(m, n) <= 7
+                else (4, 2 if max(m, n) <= (24 if size > 4 else 16) else 4)
             )
         config = TinyConfig(
             self.number, min(m, block[0]), min(n, block[1]), 256, 1, int(not limits.is_cpu)
@@ -84,7 +88,7 @@ class Tiny(Engine[TinyConfig]):
         reading = (
             reads
             / (_LOCAL_BANDWIDTH * limits.compute_units)
-            * (1 if m % 4 or k % 4 or product.precision.itemsize > 4 else 0.6)
+            * (1 if m % 4 or k % 4 else 1.3 if product.precision.itemsize > 4 else 0.6)
         )
         return 3 + max(reading, float(model.streaming(product.operand_bytes + product.target.nbytes, limits)))
 
