@@ -132,13 +132,17 @@ def test_every_default_is_legal(limits):
     threads, shared, simd = limits
     limits, draw = Limits("opencl", "generic", 20, threads, shared, True, simd), Random(threads).choice
     for name, routine in list(ROUTINES.items()) * (50 if THOROUGH else 5):
-        shape = [draw([3, 9, 64, 101, 1000, 5000, 70001]) for _ in routine.sizes.split()]
-        choices = {"order": "CF", "trans": "NT", "uplo": "UL"} | dict.fromkeys(
-            ("k", "kl", "ku"), (0, 5, 50, 600)
-        )
+        level3 = name.endswith(("mm", "mmt", "rk", "r2k", "trsm"))  # more steps, the larger
+        sizes = [3, 9, 64, 101, 1000, 5000, 70001][: 4 if name == "convgemm" else 5 if level3 else 7]
+        shape = [draw(sizes) for _ in routine.sizes.split()]
+        batch = draw([1, 1, 50])
+        if name == "convgemm":  # its images are its batch, and its kernel fits them
+            batch, shape[-1] = 1, 3
+        choices = {"order": "CF", "trans": "NC" if name in ("herk", "her2k") else "NT", "uplo": "UL"}
+        choices |= dict.fromkeys(("k", "kl", "ku"), (0, 5, 50, 600))
         options = {key: draw(each) for key, each in choices.items() if key in ("order", *routine.keywords)}
         dtype = np.dtype("float32" if "sdot" in name else draw(FLOATS))
-        problem, _ = Spec(name, tuple(shape), dtype, draw([1, 1, 50]), options).posed()
+        problem, _ = Spec(name, tuple(shape), dtype, batch, options).posed()
         assert all(step.groups > 0 and step.threads <= threads for step in steps_of(problem, limits, Arena()))
 
 

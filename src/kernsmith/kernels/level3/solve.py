@@ -74,7 +74,10 @@ class TriangularSolve(InPlace[SubstitutionConfig]):
         # One group fills a compute unit, so a second round of them would double the time.
         each = round_up(ceil_div(self.target.size, self.square.size * limits.compute_units), 16)
         across = 1 if limits.is_cpu else min(limits.max_threads, 64, max(32, each) if columns > 8 else 8)
-        config = SubstitutionConfig(rows, lanes, 1, across).updated(given)
+        config = SubstitutionConfig(rows, lanes, 1, across)
+        while config.COLUMNS > 1 and config.shared_bytes(dtype) > limits.shared_bytes:
+            config = replace(config, COLUMNS=config.COLUMNS // 2)
+        config = config.updated(given)
         for blocks in (2, 4, 8, 16)[: 3 if limits.is_cpu else 4]:
             larger = replace(config, BLOCKS=blocks)
             fits = (
