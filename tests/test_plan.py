@@ -76,11 +76,15 @@ def test_a_plans_config_makes_the_same_plan(operation, count):
 
 
 def test_new_sizes_reuse_a_kernel():
-    def identity(operation, *shapes):
-        return ks.plan(operation, *(ks.empty(shape, "complex64") for shape in shapes)).steps[-1].identity
+    def plan(operation, *shapes, config=None):
+        return ks.plan(operation, *(ks.empty(shape, "complex64") for shape in shapes), config=config)
+
+    def identity(*args, **kwargs):
+        return plan(*args, **kwargs).steps[-1].identity
 
     assert identity(ks.fft.fft, (30000, 60)) == identity(ks.fft.fft, (41234, 60))
-    assert identity(ks.matmul, (2048, 512), (512, 2048)) == identity(ks.matmul, (2044, 520), (520, 2040))
+    first = plan(ks.matmul, (2048, 512), (512, 2048))  # a product's default config follows its sizes
+    assert first.steps[-1].identity == identity(ks.matmul, (2044, 520), (520, 2040), config=first.config)
 
 
 def test_only_operations_can_be_planned():
