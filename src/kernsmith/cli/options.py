@@ -19,7 +19,7 @@ Words = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[OP SHAPE [NAME=VALUE]...]",
-        help="As in: gemm 4096x4096x512 transa=T. OP is matmul, copy, transpose, or one of ks.blas or ks.fft.",
+        help="As in: gemm 4096x4096x512 transa=T. OP is matmul, copy, transpose, or in ks.blas or ks.fft.",
         show_default=False,
     ),
 ]
