@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from html.parser import HTMLParser
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pytest
@@ -17,8 +17,9 @@ from typer.testing import CliRunner
 import kernsmith as ks
 from kernsmith.bench import ceilings, measure, roofline
 from kernsmith.cli.commands import app
+from kernsmith.explain import timings
 from kernsmith.explain.timings import _StandIns
-from kernsmith.runtime import Samples
+from kernsmith.runtime import Samples, Stopwatch
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -55,6 +56,26 @@ def test_a_stopwatch_gives_each_lap_its_own_time(device):
         watch.run(laps)
         runs.append(np.diff(watch.readings()))
     assert np.min(runs, axis=0).argmax() == 1
+
+
+def test_what_readings_cost_is_measured_and_taken_out_of_the_steps(monkeypatch, device):
+    class Simulated(Stopwatch):
+        """Each launch takes 5 us, and each reading 2."""
+
+        delays, queue = True, device.queue
+
+        def run(self, laps):
+            self.times = [0, *accumulate(2e-6 + 5e-6 * len(lap() or [0]) for lap in laps)]
+
+        def readings(self):
+            return self.times
+
+    monkeypatch.setattr(type(device.queue), "stopwatch", lambda *_: Simulated())
+    monkeypatch.setattr(timings, "race", lambda *_, **__: {"call": 1})
+    plan = ks.plan(ks.fft.fft, ks.empty((3, 1200), "complex64"), config={"SPLIT": (30, 40)})
+    found = timings.take_timings(plan._subject, runs=1)
+    assert (found.delay, found.launch) == pytest.approx((2e-6, 5e-6))
+    assert [*found.readings[0], *found.wholes] == pytest.approx([0, 7e-6, 12e-6, 12e-6])
 
 
 def test_each_step_has_its_times_rates_and_limit(tmp_path):

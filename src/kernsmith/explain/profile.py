@@ -57,6 +57,7 @@ class Profile:
         self._facts: dict[str, Any] = heading(subject) | {
             "bandwidth_gbps": roofline.bandwidth / 1e9,
             "launch_seconds": timings.launch,
+            "reading_seconds": timings.delay,
             "call": whole | {"back_to_back": timings.back_to_back},
             "steps_seconds": sum(step["median"] for step in steps),
             "steps": steps,
@@ -121,6 +122,10 @@ class Profile:
                 f"{figure(facts['bandwidth_gbps'])} GB/s; an empty launch takes {launch}",
             ),
         ]
+        if facts["reading_seconds"]:
+            lines.insert(
+                2, ("clock", f"{duration(facts['reading_seconds'])} a reading, taken out of the steps")
+            )
         if share and abs(share - 1) > 0.05 and call["median"] > 1e-3:
             lines.append(("note", "the two differ this much where other work disturbs the device"))
         return Section(headline(facts), lines)

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from math import ceil
 from statistics import median
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..bench.ceilings import idler
-from ..runtime import Queue, Stopwatch, race
+from ..runtime import Launch, Queue, race
 from .manifest import operands_of
 from .standalone.arrays import make_blocks
 from .subject import Subject
 
 _SECONDS, _LEAST_RUNS, _MOST_RUNS = 1.0, 7, 200
 """The default."""
-_IDLE_ROUNDS = 1 << 15
+_IDLE_ROUNDS, _MOST_IDLES = 1 << 15, 1000
+_PROBES, _PROBE_ROUNDS = 33, 1 << 12
+"""Kernels that show what a reading costs. At some 10 us each, they outlast a launch's setup, as steps do."""
+
+_Piece: TypeAlias = Callable[[Queue], object]
 
 
 class Timings(NamedTuple):
@@ -26,6 +31,8 @@ class Timings(NamedTuple):
     back_to_back: float
     launch: float
     """What a step that does nothing takes."""
+    delay: float
+    """What a reading between two steps adds. It has been taken out of `readings` and `launch`."""
 
 
 class _StandIns:
@@ -48,49 +55,82 @@ class _StandIns:
             queue.copy(spare.address, self._memory[block].address, nbytes)
 
 
+class _Course:
+    """Pieces of work that are timed while the host is ahead: the device idles until all are queued."""
+
+    def __init__(self, queue: Queue, pieces: Sequence[_Piece], apart: bool, idle: _Piece) -> None:
+        """The clock is read after each piece if they are timed `apart`, and else only at the ends."""
+        self.watch, self._idle, self._idles = queue.stopwatch(len(pieces) if apart else 1), idle, 4
+        parts = [partial(piece, self.watch.queue) for piece in pieces]
+        self._laps: Sequence[Callable[[], object]] = parts if apart else [lambda: [each() for each in parts]]
+
+    def run(self) -> list[float]:
+        for _ in range(self._idles):
+            self._idle(self.watch.queue)
+        start = perf_counter()
+        self.watch.run(self._laps)
+        self._queuing = perf_counter() - start
+        return self.watch.readings()
+
+    def fit(self, idling: float) -> float:
+        """Idle for twice as long as the host needs, given one idle's time. Return the seconds of a run."""
+        self.run()
+        seconds = self.run()[-1]
+        self._idles = min(_MOST_IDLES, 1 + ceil(2 * self._queuing / max(idling, 1e-5)))
+        return seconds + self._idles * idling + self._queuing
+
+
 def take_timings(subject: Subject, runs: int | None) -> Timings:
     schedule, own = subject.schedule, subject.binding.own_queue().lasting
     own.refuse_capture("profile a plan")
     stand_ins, scratch = _StandIns(subject, own), own.allocate(schedule.scratch_bytes)
     addresses = [*stand_ins.addresses, *[scratch.address] * (schedule.scratch_bytes > 0)]
-    idle, nothing = idler(own, _IDLE_ROUNDS), idler(own, 0)
-    each, whole, pair = (own.stopwatch(laps) for laps in (len(schedule.steps), 1, 2))
-    own.finish()
+    idle, courses = idler(own, _IDLE_ROUNDS), list[_Course]()
 
-    def steps(queue: Queue) -> list[Callable[[], object]]:
-        return [partial(launch, queue, addresses, subject.scalars) for launch in schedule.launches]
+    def course(pieces: Sequence[_Piece], apart: bool) -> _Course:
+        own.finish()
+        courses.append(_Course(own, pieces, apart, idle))
+        return courses[-1]
 
-    def timed(
-        watch: Stopwatch, laps: Sequence[Callable[[], object]], idles: int
-    ) -> tuple[list[float], float]:
-        """The device idles while the host queues the laps, so that none waits for it. That time is second."""
-        stand_ins.restore(watch.queue)
-        for _ in range(idles):
-            idle(watch.queue)
-        start = perf_counter()
-        watch.run(laps)
-        queued = perf_counter() - start
-        return watch.readings(), queued
+    def second_lap(piece: _Piece, count: int) -> float:
+        pair = course([piece] * 2, apart=True)
+        return median(end - start for _, start, end in (pair.run() for _ in range(count)))
 
-    def second_lap(work: Callable[[Queue], object], count: int) -> float:
-        runs = (timed(pair, [partial(work, pair.queue)] * 2, 4)[0] for _ in range(count))
-        return median(end - start for _, start, end in runs)
+    def afresh(steps: _Course) -> list[float]:
+        stand_ins.restore(steps.watch.queue)
+        return steps.run()
 
-    apart, parts = steps(each.queue), steps(whole.queue)
-    together = [lambda: [part() for part in parts]]
     try:
-        timed(each, apart, 0)
-        launch, idling = second_lap(nothing, 15), second_lap(idle, 3)
-        readings, queued = timed(each, apart, 1)
-        idles = min(1000, 1 + ceil(2 * queued / max(idling, 1e-5)))
-        fitting = round(_SECONDS / 2 / (readings[-1] + idles * idling + queued))
-        timings = Timings([], [], 0, launch)
-        for _ in range(runs or max(_LEAST_RUNS, min(_MOST_RUNS, fitting))):
-            timings.readings.append(timed(each, apart, idles)[0])
-            timings.wholes.append(timed(whole, together, idles)[0][-1])
+        launch, idling = second_lap(idler(own, 0), 15), second_lap(idle, 3)
+        steps = [partial(_launch, each, addresses, subject.scalars) for each in schedule.launches]
+        each, whole = course(steps, apart=True), course(steps, apart=False)
+        probes = []
+        if each.watch.delays and len(steps) > 1:
+            probes = [course([idler(own, _PROBE_ROUNDS)] * _PROBES, apart) for apart in (True, False)]
+        seconds = sum(one.fit(idling) for one in (each, whole, *probes))
+        readings, wholes, delays = [], [], []
+        for _ in range(runs or max(_LEAST_RUNS, min(_MOST_RUNS, round(_SECONDS / seconds)))):
+            readings.append(afresh(each))
+            wholes.append(afresh(whole)[-1])
+            if probes:
+                delays.append((probes[0].run()[-1] - probes[1].run()[-1]) / (_PROBES - 1))
+        delay = min(max(0, median(delays or [0])), launch)
         stand_ins.restore(own)
         call = partial(schedule.launch, own, stand_ins.addresses, subject.scalars)
-        return timings._replace(back_to_back=race(own, {"call": call}, rounds=3)["call"])
+        back_to_back = race(own, {"call": call}, rounds=3)["call"]
+        return Timings(
+            [_without(delay, run) for run in readings], wholes, back_to_back, launch - delay, delay
+        )
     finally:
-        for queue in (own, each.queue, whole.queue, pair.queue):  # before the stand-ins go
+        for queue in (own, *(one.watch.queue for one in courses)):  # before the stand-ins go
             queue.finish()
+
+
+def _launch(launch: Launch, addresses: list[int], scalars: Sequence[complex], queue: Queue) -> None:
+    launch(queue, addresses, scalars)
+
+
+def _without(delay: float, readings: Sequence[float]) -> list[float]:
+    """As they would be if those between the steps took no time."""
+    later = (max(0, end - start - delay) for start, end in pairwise(readings[1:]))
+    return [readings[0], *accumulate(later, initial=readings[1])]

@@ -260,6 +260,8 @@ class Stopwatch(ABC):
 
     queue: Queue
     """Where the work must go. It need not be the queue that made the stopwatch."""
+    delays = False
+    """Whether a reading is a command of its own, which holds up the next piece."""
 
     @abstractmethod
     def run(self, laps: Sequence[Callable[[], object]]) -> None:

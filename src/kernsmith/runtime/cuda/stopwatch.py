@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class CudaStopwatch(Stopwatch):
     queue: "CudaQueue"
+    delays = True
 
     def __init__(self, queue: "CudaQueue", laps: int) -> None:
         self.queue = queue
