@@ -3,9 +3,11 @@
     python benchmarks/explaining.py [SECTION ...]
 
 `cold` times the whole command in a new process with an empty kernel cache, as the median of three.
+The package's bytecode is compiled first, as an installation does.
 `sums` sets the steps' median times against that of whole calls, from other runs. It wants a quiet device.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from time import perf_counter
 
 from targets import main, report
 
+import kernsmith
 from kernsmith.bench import Spec
 from kernsmith.cli.explain import plan_for
 
@@ -55,6 +58,7 @@ def seconds_to_explain(*words):
 
 
 def cold(bench):
+    compileall.compile_dir(kernsmith.__path__[0], quiet=1)
     for target in ("", " --target sm_90a") if bench.device.limits.is_cpu else ("",):
         for problem in COLD:
             seconds = median(seconds_to_explain(*(problem + target).split()) for _ in range(3))
@@ -67,6 +71,7 @@ def sums(bench):
         whole, steps = found["call"]["median"], found["steps_seconds"]
         name = f"{problem}: {len(found['steps'])} steps, {1e3 * whole:.2f} ms, % off"
         report(name, 100 * abs(steps / whole - 1), floor=5 if whole > 1e-3 else None, less=True)
+        report("  a reading of the clock, us", 1e6 * found["reading_seconds"])
         report("  and from calls back to back, % off", 100 * abs(steps / found["call"]["back_to_back"] - 1))
 
 

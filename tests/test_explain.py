@@ -1,7 +1,10 @@
 """What explain says, against what is known of the same calls by other means."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -154,6 +157,22 @@ def test_a_quick_answer_marks_what_it_leaves_out_and_uses_the_cache(monkeypatch)
     assert (quick["registers"], "--compiler" in quick["note"]) == (None, True)
     assert again == waited
     assert waited["registers"] > 0
+
+
+def test_the_command_exits_without_a_compiler_that_is_late(tmp_path):
+    program = """if True:
+        import sys, threading
+        sys.argv = "kernsmith explain copy 77 --target sm_75".split()
+        import kernsmith.cli, kernsmith.explain.resources as resources
+        resources._report = lambda *_: threading.Event().wait()
+        resources.Reports._seconds_left = lambda self: 0.1
+        kernsmith.cli.main()
+    """
+    environment = {**os.environ, "KERNSMITH_CACHE": str(tmp_path), "PYTHONUNBUFFERED": ""}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"--compiler" in done.stdout
+    assert b"out of place" in done.stdout.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """BLAS, FFT and copy kernels generated from Python and tuned for the device, on CUDA and OpenCL."""
 
+from .core import headstart as _headstart  # noqa: F401
+
+# isort: split
 from . import blas, fft, math
 from .arrays import Array, asarray, empty
 from .core.dtypes import bfloat16

@@ -1,5 +1,7 @@
 """kernsmith explain."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +9,10 @@ import typer
 
 from ..bench import Spec
 from ..bench.placement import unbacked
+from ..core import headstart
 from ..explain import Plan, plan
+from ..explain.explanation import Explanation
+from ..explain.resources import Reports
 from ..explain.targets import absent, double_of
 from ..runtime import Device
 from ..runtime.selection import current_device
@@ -40,8 +45,10 @@ def explain(
             raise ValueError("--data and --seed go with --export")
         spec = required(problem_in(words, dtype, batch))
         planned = plan_for(spec, double_of(current_device()) if target is None else absent(target))
-        compiler = True if compiler is None and export else compiler
-        explanation, exported = planned.explain(compiler=compiler), {}
+        reports = Reports(
+            planned.device, True if compiler is None and export else compiler, headstart.started
+        )
+        explanation, exported = Explanation(planned._subject, reports), {}
         if export is not None:
             from ..explain.export import export as write
 
@@ -55,6 +62,9 @@ def explain(
         text = "\n".join(explanation.sources.values()) if source else str(explanation)
         document = {"problem": str(spec), **explanation.to_dict(source), **exported}
         Report(as_json, False).print(document, [], lambda _: print(text))
+        if headstart.started and reports.running:  # a compiler cannot be stopped, nor unloaded while it runs
+            sys.stdout.flush()
+            os._exit(0)
 
 
 def required(spec: Spec | None) -> Spec:

@@ -20,12 +20,13 @@ _STORES = (
     re.compile(r"vstore(\d+)\((?P<what>.*), 0, (?P<to>\w+).*\);"),
     re.compile(r"()stream\((?P<to>\w+)[^,]*, (?P<what>.*)\);"),
 )
+_STORE_STARTS = "*(", "vstore", "stream("
 _ASM = re.compile(r'asm(?: volatile)?\("([\w.:]*)[^"]*"(.*)\);')
 _VOLATILE = re.compile(r"\(volatile [^)]*\)(\w+)\)\[\d\]( = )?")
-_ARRAY = re.compile(r"(\w+?)_\d+ = \([^)]*\)\(shared \+ (\d+)\)")
+_ARRAY = re.compile(r" (\w+?)_\d+ = \([^)]*\)\(shared \+ (\d+)\)")
 _FUSED = re.compile(r"\S+ \* \S+ \+ \S+")
 _ARITHMETIC = re.compile(r" [-+*/] ")
-_BARRIER = re.compile(r"__syncthreads\(|\bbarrier\(|bar\.sync|barrier\.cluster\.wait")
+_BARRIER = re.compile(r"__syncthreads\(|bar(?:(?<!\wbar)rier\(|\.sync|rier\.cluster\.wait)")
 _SHARED = "shared"
 
 
@@ -87,13 +88,14 @@ class Pattern:
                 self.accesses[memory.name].hints["read-only"] = None
 
     def _read(self, line: str) -> None:
-        for pointer, stored in _VOLATILE.findall(line):
+        for pointer, stored in _VOLATILE.findall(line) if "volatile " in line else ():
             for access in self._touch(pointer, 1, writes=bool(stored)):
                 access.hints["volatile"] = None
         if found := _ASM.fullmatch(line):
             self._instruction(found[1], found[2], line)
-        elif found := next(filter(None, (each.fullmatch(line) for each in _STORES)), None):
-            self._store(found, streaming=line.startswith("stream("))
+        elif line.startswith(_STORE_STARTS):
+            if found := next(filter(None, (each.fullmatch(line) for each in _STORES)), None):
+                self._store(found, streaming=line.startswith("stream("))
         elif found := _ASSIGNMENT.fullmatch(line):
             self._assign(*found.groups(""))
 
@@ -152,4 +154,7 @@ class Pattern:
 
     def _flow(self, expression: str) -> _Flow:
         flows = [self._flows[name] for name in _NAME.findall(expression) if name in self._flows]
-        return _Flow(*(frozenset().union(*(flow[part] for flow in flows)) for part in range(2)))
+        origins = intact = frozenset[str]()
+        for flow in flows:
+            origins, intact = origins | flow.origins, intact | flow.intact
+        return _Flow(origins, intact)

@@ -7,6 +7,7 @@ from typing import Any
 from ..core.text import amount, figure
 from .facts import document
 from .outline import Section
+from .resources import Reports
 from .sites import Kernel, sites_of
 from .subject import Subject
 
@@ -17,9 +18,9 @@ _NOTABLE = ("mma", "wgmma.mma", "ldmatrix", "stmatrix", "setmaxnreg")
 class Explanation:
     """Made by `plan.explain()`. Print it, or show it in a notebook."""
 
-    def __init__(self, subject: Subject, compiler: bool | None) -> None:
+    def __init__(self, subject: Subject, reports: Reports) -> None:
         self._subject, self._sites = subject, sites_of(subject)
-        self._facts = document(subject, self._sites, compiler)
+        self._facts = document(subject, self._sites, reports)
 
     def to_dict(self, source: bool = False) -> dict[str, Any]:
         """All of it, as JSON can hold it. With `source`, the first step to run a kernel has its text."""

@@ -17,17 +17,22 @@ from ..plans.tree import Node
 from ..runtime.base import compiler_options
 from . import wording
 from .accesses import Access
-from .resources import resources
-from .sites import Site
+from .resources import Reports
+from .sites import Site, busiest_kernels
 from .subject import Subject
 from .targets import present
 
 _TRANSPOSED = {"transa": "a", "transb": "b", "trans": "a"}
 
 
-def document(subject: Subject, sites: Sequence[Site], compiler: bool | None) -> dict[str, Any]:
-    busiest = sorted(sites, key=lambda site: site.work, reverse=True)
-    reports = resources(list(dict.fromkeys(site.kernel for site in busiest)), subject.device, compiler)
+def document(subject: Subject, sites: Sequence[Site], reports: Reports) -> dict[str, Any]:
+    for kernel in busiest_kernels(sites):
+        reports.ask(kernel)
+    steps = [_step(site) for site in sites]  # while the compilers run
+    found = reports.collect()
+    for site, step in zip(sites, steps, strict=True):
+        step["resources"] = dict(found[site.kernel])
+        step["launch"]["warp_width"] = step["resources"].pop("warp_width")
     numbers, problem = iter(range(1, len(sites) + 1)), subject.binding.problem
     trees = subject.schedule.trees
     return heading(subject) | {
@@ -37,7 +42,7 @@ def document(subject: Subject, sites: Sequence[Site], compiler: bool | None) -> 
         "scratch_bytes": subject.schedule.scratch_bytes,
         "config": subject.binding.config.settings,
         "tree": [_node(subject, tree, numbers, tree is trees[-1]) for tree in trees],
-        "steps": [_step(site, dict(reports[site.kernel])) for site in sites],
+        "steps": steps,
     }
 
 
@@ -141,7 +146,7 @@ def _layout(layout: Layout) -> dict[str, Any]:
     return {"dtype": layout.dtype.name, **plain, "conjugated": layout.conj, "negated": layout.neg}
 
 
-def _step(site: Site, report: dict[str, Any]) -> dict[str, Any]:
+def _step(site: Site) -> dict[str, Any]:
     step, pattern, node, limits = site.step, site.kernel.pattern, site.nodes[-1], site.subject.device.limits
     (flops, nbytes), tensor, rare = site.work, wording.tensor_work(step), wording.fallbacks(step)
     layouts = [layout for layout, _ in site.operands.values()]
@@ -174,7 +179,6 @@ def _step(site: Site, report: dict[str, Any]) -> dict[str, Any]:
             "groups": step.groups,
             "threads": step.threads,
             "cluster": step.cluster,
-            "warp_width": report.pop("warp_width"),
             "simd_lanes": limits.lanes(element_type(site)) if limits.is_cpu else None,
         },
         "dtype": element_type(site).name,
@@ -188,7 +192,6 @@ def _step(site: Site, report: dict[str, Any]) -> dict[str, Any]:
         "in_place": site.in_place,
         "scratch_bytes": sum(map(len, {each.span for each in layouts if each.slot == SCRATCH})),
         "sizes": {size.code: size.value for size in step.sizes},
-        "resources": report,
         "flops": flops,
         "bytes": nbytes,
     }

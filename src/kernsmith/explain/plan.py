@@ -37,8 +37,10 @@ class Plan(plans.Plan):
         as far as a quick answer allows. `compiler=True` waits for all, and False for none.
         """
         from .explanation import Explanation
+        from .resources import Reports
 
-        return Explanation(self._subject.on(target), compiler)
+        subject = self._subject.on(target)
+        return Explanation(subject, Reports(subject.device, compiler))
 
     def profile(self, *, runs: int | None = None) -> "Profile":
         """Time each step on stand-ins for the arrays. By default, as many runs as take about a second."""

@@ -3,9 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from math import inf
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic
 from typing import Any
 
@@ -25,40 +23,70 @@ _REPORTED = {
     "spill_load_bytes": r"(\d+) bytes spill loads",
     "private_bytes": r"(\d+) bytes stack frame",
 }
-_PATIENCE = 0.3
-"""Seconds for which compilations are started, unless all are asked for. One takes about as long again."""
+_PATIENCE = 1.6
+"""Seconds until an answer is due, unless every report is asked for."""
+_LEFT_OUT = "left out to answer at once; --compiler (compiler=True) waits for it"
 _QUARTERS, _QUARTER_REGISTERS, _REGISTER_UNIT, _SHARED_UNIT = 4, 1 << 14, 256, 128
 """Each warp takes its registers from one quarter of a multiprocessor, in units."""
 
 
-def resources(
-    kernels: Sequence[Kernel], device: Device, compiler: bool | None
-) -> dict[Kernel, dict[str, Any]]:
-    """What is not known is None, and `note` says why. With `compiler` None, the last may go unasked."""
-    deadline = monotonic() + (inf if compiler else _PATIENCE)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(lambda each: _of(each.step, each.source, device, compiler, deadline), kernels)
-        return dict(zip(kernels, found, strict=True))
+class Reports:
+    """Compilers run beside the caller, one to a core. `compiler` None gives them a deadline, from `start`."""
 
+    def __init__(self, device: Device, compiler: bool | None, start: float | None = None) -> None:
+        self._device, self._compiler = device, compiler
+        self._deadline = None if compiler else (start or monotonic()) + _PATIENCE
+        self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._asked: dict[Kernel, Future[dict[str, int]] | dict[str, Any]] = {}
 
-def _of(step: Step, source: Source, device: Device, compiler: bool | None, deadline: float) -> dict[str, Any]:
-    limits = device.limits
-    found: dict[str, Any] = dict.fromkeys((*_REPORTED, "occupancy", "note"))
-    found |= {"local_bytes": source.shared_bytes, "warp_width": WARP if limits.capability else None}
-    if limits.is_cpu:
-        return found | {"note": "a CPU's compiler tells no registers or spills"}
-    if compiler is False:
-        return found | {"note": "the compiler was not asked"}
-    key = f"report of {device.cache_key(step)}"
-    if not (stored := cache.read(key)) and monotonic() > deadline:
-        return found | {"note": "left out to answer at once; ask again, or give --compiler (compiler=True)"}
-    try:
-        found |= json.loads(stored) if stored else _report(step, source, device, key)
-    except DeviceError as error:  # the rest of the explanation is most wanted where a kernel does not build
-        return found | {"note": str(error)}
-    if found["registers"] is None:
-        return found | {"note": "this compiler tells no registers or spills"}
-    return found | {"occupancy": occupancy(step.threads, found["registers"], source.shared_bytes, limits)}
+    def ask(self, kernel: Kernel) -> None:
+        device, key = self._device, f"report of {self._device.cache_key(kernel.step)}"
+        if device.limits.is_cpu:
+            self._asked[kernel] = {"note": "a CPU's compiler tells no registers or spills"}
+        elif self._compiler is False:
+            self._asked[kernel] = {"note": "the compiler was not asked"}
+        elif stored := cache.read(key):
+            self._asked[kernel] = json.loads(stored)
+        elif self._seconds_left() == 0:
+            self._asked[kernel] = {"note": _LEFT_OUT}
+        else:
+            self._asked[kernel] = self._pool.submit(_report, kernel.step, kernel.source, device, key)
+
+    def collect(self) -> dict[Kernel, dict[str, Any]]:
+        """What is not known is None, and `note` says why. Compilations that are late go on, for the cache."""
+        try:
+            wait(self._futures(), self._seconds_left())
+        finally:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+        return {kernel: self._of(kernel) for kernel in self._asked}
+
+    @property
+    def running(self) -> bool:
+        """Whether a compiler is still at work, for which Python would wait before it exits."""
+        return not all(each.done() for each in self._futures())
+
+    def _futures(self) -> list[Future[dict[str, int]]]:
+        return [each for each in self._asked.values() if isinstance(each, Future)]
+
+    def _seconds_left(self) -> float | None:
+        return None if self._deadline is None else max(0, self._deadline - monotonic())
+
+    def _of(self, kernel: Kernel) -> dict[str, Any]:
+        limits, shared_bytes, asked = self._device.limits, kernel.source.shared_bytes, self._asked[kernel]
+        found: dict[str, Any] = dict.fromkeys((*_REPORTED, "occupancy", "note"))
+        found |= {"local_bytes": shared_bytes, "warp_width": WARP if limits.capability else None}
+        if not isinstance(asked, Future):
+            found |= asked
+        elif asked.cancelled() or not asked.done():
+            found["note"] = _LEFT_OUT
+        else:
+            try:
+                found |= asked.result()
+            except DeviceError as error:  # the rest is most wanted where a kernel does not build
+                found["note"] = str(error)
+        if found["registers"] is None:
+            return found | {"note": found["note"] or "this compiler tells no registers or spills"}
+        return found | {"occupancy": occupancy(kernel.step.threads, found["registers"], shared_bytes, limits)}
 
 
 def occupancy(threads: int, registers: int, shared_bytes: int, limits: Limits) -> dict[str, Any] | None:

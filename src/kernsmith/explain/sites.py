@@ -7,6 +7,7 @@ from math import prod
 
 from ..codegen import Source, Step
 from ..core.layout import SCRATCH, Layout
+from ..core.limits import Limits
 from ..plans.tree import Node
 from . import wording
 from .accesses import Access, Pattern
@@ -18,7 +19,11 @@ class Kernel:
     number: int
     """Of the first step that runs it."""
     step: Step
-    source: Source
+    limits: Limits
+
+    @cached_property
+    def source(self) -> Source:
+        return self.step.source(self.limits)
 
     @cached_property
     def pattern(self) -> Pattern:
@@ -125,9 +130,19 @@ def sites_of(subject: Subject) -> list[Site]:
     sites: list[Site] = []
     for number, (step, nodes) in enumerate(_walk(subject.schedule.trees, ()), 1):
         if step.identity not in kernels:
-            kernels[step.identity] = Kernel(number, step, step.source(subject.device.limits))
+            kernels[step.identity] = Kernel(number, step, subject.device.limits)
         sites.append(Site(subject, number, step, nodes, kernels[step.identity]))
     return sites
+
+
+def busiest_kernels(sites: Sequence[Site]) -> list[Kernel]:
+    """By the work of the problems that they compute, which takes no source to tell."""
+    loads = {site.kernel: [0.0, 0.0] for site in sites}
+    for site in sites:
+        if _own_role(site.step, node := site.nodes[-1]) == "compute":
+            loads[site.kernel][0] += node.problem.flops
+            loads[site.kernel][1] += node.problem.traffic
+    return sorted(loads, key=loads.__getitem__, reverse=True)
 
 
 def _walk(parts: Sequence[Step | Node], above: tuple[Node, ...]) -> Iterator[tuple[Step, tuple[Node, ...]]]:
