@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -114,3 +115,17 @@ def test_rocm_memory_is_refused_by_name():
 
     with pytest.raises(ks.DeviceError, match="ROCm"):
         ks.copy(Rocm())
+
+
+@pytest.mark.parametrize("nbytes", [(2 << 20) + 4, 70_000_004])
+def test_large_host_arrays_arrive_whole_from_several_threads(device, nbytes):
+    def round_trip(first):
+        values = np.arange(first, first + nbytes // 4, dtype="int32")
+        with ks.device(device):
+            array, expected = ks.asarray(values), values.copy()
+        values[:] = 0
+        return np.array_equal(array.numpy(), expected)
+
+    assert round_trip(0)
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(round_trip, range(1, 5)))

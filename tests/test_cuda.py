@@ -11,6 +11,7 @@ import kernsmith as ks
 
 cupy = pytest.importorskip("cupy")
 torch = pytest.importorskip("torch")
+replay = pytest.importorskip("kernsmith.runtime.cuda.replay")
 pytestmark = pytest.mark.usefixtures("cuda")
 
 WITH_SCRATCH = {"PADDED": 480, "SPLIT": (20, 24)}
@@ -199,3 +200,42 @@ def test_pinned_host_input_may_be_reused_at_once():
     ks.copy(pinned, out)
     pinned[...] = 0
     assert np.array_equal(out.get(), X)
+
+
+def repeated(call):
+    for _ in range(replay.REPEATS + 2):
+        result = call()
+    return result
+
+
+def test_a_repeated_call_of_several_launches_becomes_a_graph():
+    a, b = random((40, 4000)), random((4000, 24), seed=1)
+    x, y, outs = cupy.array(a), cupy.array(b), cupy.zeros((20, 40, 24), "float32")
+    plan = ks.plan(ks.blas.gemm, x, y, outs[0], config={"SPLIT": 4})
+    for number, out in enumerate(outs):  # more than are kept
+        for alpha in (2, number + 3):
+            repeated(lambda: plan(x, y, out, alpha=alpha))  # noqa: B023
+    met = plan._binding.schedule(None)._chain.__self__.met
+    assert 0 < len(met) < len(outs)
+    assert not isinstance([*met.values()][-1], int)
+    for number, out in enumerate(outs):
+        assert_product(out.get(), a, b, number + 3)
+    x *= 2
+    assert_product(plan(x, y, outs[-1], alpha=22).get(), 2 * a, b, 22)
+
+
+def test_a_repeated_call_keeps_to_its_stream_and_can_be_captured():
+    values, source, stream = cupy.array(X), cupy.zeros(X.shape, X.dtype), cupy.cuda.Stream(non_blocking=True)
+    plan, out = ks.plan(ks.fft.fft, source, config=WITH_SCRATCH), cupy.zeros_like(source)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        repeated(lambda: plan(source, out=out))
+        stall()
+        source[...] = values
+        assert_transform(plan(source, out=out).get(), X)
+        stream.begin_capture()
+        repeated(lambda: plan(source, out=out))
+        graph = stream.end_capture()
+        source *= 2
+        graph.launch()
+        assert_transform(out.get(), 2 * X)

@@ -34,8 +34,8 @@ class Schedule:
         self.launches = queue.context.prepare(self.steps, slots + (arena.nbytes > 0), queue)
         met = [node.problem for tree in self.trees for node in tree.nodes]
         self._recorder = recording.Recorder(device.id, met) if os.getenv(recording.VARIABLE) else None
-        simple = len(self.steps) == 1 and not (arena.nbytes or self._recorder)
-        self.launch: Launch = self.launches[0] if simple else self._launch_all
+        self._chain = queue.context.chain(self.launches)
+        self.launch: Launch = self._launch_all if arena.nbytes or self._recorder else self._chain
 
     def _launch_all(self, queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
         if self._recorder:
@@ -43,5 +43,4 @@ class Schedule:
         if self.scratch_bytes:
             scratch = queue.scratch(self.scratch_bytes)
             addresses = [*addresses, scratch.address]
-        for launch in self.launches:
-            launch(queue, addresses, scalars)
+        self._chain(queue, addresses, scalars)

@@ -124,6 +124,15 @@ class Context(ABC):
             for step in steps
         ]
 
+    def chain(self, launches: Sequence[Launch]) -> Launch:
+        """One after another."""
+
+        def launch_all(queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
+            for launch in launches:
+                launch(queue, addresses, scalars)
+
+        return launches[0] if len(launches) == 1 else launch_all
+
     def tables_of(self, steps: Sequence[Step], queue: Queue) -> set[Allocation]:
         """A large table stays on the device only while it is held."""
         return {self._table(table, queue) for step in steps for table in step.tables}

@@ -13,9 +13,11 @@ from cuda.bindings import driver as cu
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ..base import POOL_SHARE, Allocation, Context, Device, Launch, Queue
+from .conveyor import Conveyor
 from .driver import check
 from .launch import Program, make_launch
 from .nvrtc import compile_cubin
+from .replay import Replay
 
 _MOST_RETIRED = 1024
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
@@ -37,6 +39,7 @@ class CudaContext(Context):
         self.spares: defaultdict[int, list[int]] = defaultdict(list)
         """Free blocks of the default stream, by size."""
         self._held: deque[tuple[Any, object]] = deque()
+        self.conveyor = Conveyor(self)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -97,6 +100,11 @@ class CudaContext(Context):
         if piled_up and not queue.capturing:
             self.synchronize()
         return super().prepare(steps, slots, queue)
+
+    def chain(self, launches: Sequence[Launch]) -> Launch:
+        return (
+            Replay(self, int(self._handle), launches).launch if len(launches) > 1 else super().chain(launches)
+        )
 
     def synchronize(self) -> None:
         with self.current(), self._releasing:

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import indent
 from typing import Any
@@ -27,7 +28,7 @@ try:
 except IndexError:
     memory, config, parameters = frame = {launcher}.new_frame()
 stream = queue.handle
-{fill}(memory, %d, stream, %s)
+%s
 if status := {launcher}.launch_kernel(config, {function}, parameters, None):
     {launcher}.recover(status, config, {function}, parameters, None)
 {frames}.append(frame)
@@ -39,6 +40,17 @@ _captured: dict[int, object] = {}
 """What CUDA graphs refer to. A graph does not tell when it is destroyed, so this stays."""
 
 
+class KernelNode(ctypes.Structure):
+    """CUDA_KERNEL_NODE_PARAMS."""
+
+    _fields_ = (
+        ("function", ctypes.c_void_p),
+        ("shape", ctypes.c_uint * 7),
+        ("parameters", ctypes.c_void_p),
+        ("unused", ctypes.c_void_p * 3),
+    )
+
+
 @dataclass(eq=False)
 class Program:
     function: int
@@ -48,7 +60,10 @@ class Program:
 def make_launch(
     step: Step, program: Program, tables: list[Allocation], slots: int, context: int, ordinal: int
 ) -> Launch:
-    """The function has an `inline` form too, which finds the addresses in the variables p0, p1, ..."""
+    """The function has an `inline` form too, which finds the addresses in the variables p0, p1, ...
+
+    Its `node` takes addresses and scalars, and describes that launch for a graph.
+    """
     launcher = _Launcher(step, program, tables, context, ordinal)
     values = [
         f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset)
@@ -64,15 +79,27 @@ def make_launch(
         **{f"offset{i}": buffer.layout.offset for i, buffer in enumerate(step.buffers)},
         **{f"encode{i}": tensor_maps.encoder(each, context) for i, each in enumerate(step.maps)},
     }
-    inline, scope = Inline(_LAUNCH % (_SHAPE.size, ", ".join(values)), constants), dict[str, Any]()
+    filling = f"{{fill}}(memory, {_SHAPE.size}, stream, {', '.join(values)})"
     unpack = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n"
-    launch = define(
-        "def launch(queue, addresses, scalars):\n" + indent(unpack + inline.paste(scope), "    "),
-        "launch",
-        scope,
-    )
-    launch.inline = inline  # type: ignore[attr-defined]
-    return launch
+
+    def function(parameters: str, body: str) -> Any:
+        text = unpack + Inline(body, constants).paste(scope := dict[str, Any]())
+        return define(
+            f"def launch({parameters}, addresses, scalars):\n" + indent(text, "    "), "launch", scope
+        )
+
+    def node(addresses: list[int], scalars: Sequence[complex]) -> KernelNode:
+        memory, _, parameters = frame = launcher.new_frame()
+        function("memory, stream", filling)(memory, 0, addresses, scalars)
+        made = KernelNode(
+            program.function, _SHAPE.unpack_from(memory), ctypes.cast(parameters, ctypes.c_void_p)
+        )
+        made.frame = frame  # it points into this
+        return made
+
+    launch = function("queue", _LAUNCH % filling)
+    launch.inline, launch.node = Inline(_LAUNCH % filling, constants), node
+    return launch  # type: ignore[no-any-return]
 
 
 class _Launcher:

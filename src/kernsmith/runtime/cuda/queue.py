@@ -11,6 +11,7 @@ from ...core.dtypes import HostArray
 from ...core.integers import ceil_power_of_two
 from ..base import Allocation, Queue
 from .context import CudaContext
+from .conveyor import LEAST_BYTES, Conveyor
 from .driver import check
 from .stopwatch import CudaStopwatch
 
@@ -50,16 +51,33 @@ class CudaQueue(Queue):
     def upload(self, data: HostArray) -> Allocation:
         allocation, host = self.allocate(data.nbytes), data.ctypes.data
         with self.context.current():
-            check(cu.cuMemcpyHtoDAsync(allocation.address, host, data.nbytes, self.handle))
-            # Pageable memory has been read by now. Pinned memory, the only kind with attributes, has not.
-            if not cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, host)[0]:
-                self.finish()
+            if not self._conveyed(Conveyor.upload, allocation.address, host, data):
+                check(cu.cuMemcpyHtoDAsync(allocation.address, host, data.nbytes, self.handle))
+                if _is_pinned(host):  # pageable memory has been read by now
+                    self.finish()
         return allocation
 
     def download(self, address: int, into: HostArray) -> None:
         with self.context.current():
-            check(cu.cuMemcpyDtoHAsync(into.ctypes.data, address, into.nbytes, self.handle))
-            self.finish()
+            if not self._conveyed(Conveyor.download, into.ctypes.data, address, into):
+                check(cu.cuMemcpyDtoHAsync(into.ctypes.data, address, into.nbytes, self.handle))
+                self.finish()
+
+    def _conveyed(self, copy: Callable[..., None], target: int, source: int, host: HostArray) -> bool:
+        """Whether the copy was the conveyor's to make. Its threads have other per-thread streams than this."""
+        if (
+            host.nbytes < LEAST_BYTES
+            or self.handle == cu.CU_STREAM_PER_THREAD
+            or _is_pinned(host.ctypes.data)
+        ):
+            return False
+        if not (conveyor := self.context.conveyor).lock.acquire(blocking=False):
+            return False
+        try:
+            copy(conveyor, target, source, host.nbytes, self.handle)
+        finally:
+            conveyor.lock.release()
+        return True
 
     def copy(self, source: int, target: int, nbytes: int) -> None:
         with self.context.current():
@@ -96,6 +114,11 @@ class CudaQueue(Queue):
 
     def stopwatch(self, laps: int = 1) -> CudaStopwatch:
         return CudaStopwatch(self, laps)
+
+
+def _is_pinned(address: int) -> bool:
+    """Pageable memory has no attributes."""
+    return not cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)[0]
 
 
 class LentQueue(CudaQueue):

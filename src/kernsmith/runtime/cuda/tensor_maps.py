@@ -18,6 +18,7 @@ _TYPES = {
     (2, False): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
     (4, False): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT32,
     (4, True): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+    (8, False): cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT64,
 }
 _SWIZZLES = {
     64: cu.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_64B,
