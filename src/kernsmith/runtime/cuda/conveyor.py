@@ -7,7 +7,7 @@ import ctypes
 import os
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -73,7 +73,7 @@ class Conveyor:
                 while True:
                     move(lane, offset := offsets.popleft(), min(piece, nbytes - offset))
 
-        (own, *others), helpers = self._lanes[: len(offsets)], []
+        (own, *others), helpers = self._lanes[: len(offsets)], list[Future[None]]()
         try:
             with suppress(RuntimeError):  # once the main thread has ended, a pool takes no more work
                 helpers += (self._pool.submit(work, lane) for lane in others)

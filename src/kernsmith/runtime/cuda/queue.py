@@ -64,7 +64,7 @@ class CudaQueue(Queue):
                 self.finish()
 
     def _conveyed(self, copy: Callable[..., None], target: int, source: int, host: HostArray) -> bool:
-        """Whether the copy was the conveyor's to make. Its threads have other per-thread streams than this."""
+        """Whether it was the conveyor's to make. Its threads cannot reach this one's per-thread stream."""
         if (
             host.nbytes < LEAST_BYTES
             or self.handle == cu.CU_STREAM_PER_THREAD

@@ -29,7 +29,8 @@ class Replay:
         """By their arguments, the latest last. A thread takes out what it uses, as graphs have no locks."""
 
     def launch(self, queue: Any, addresses: list[int], scalars: Sequence[complex]) -> None:
-        key = marshal.dumps((addresses, scalars), 2)  # unlike ==, it tells 0.0 from -0.0
+        arguments: Any = addresses, scalars
+        key = marshal.dumps(arguments, 2)  # unlike ==, it tells 0.0 from -0.0
         met = self.met.pop(key, 0)
         if met == REPEATS:
             with suppress(DeviceError):  # with no memory for a graph, launches still work
