@@ -40,7 +40,11 @@ class Dispatcher:
         for array in arrays:
             if (probed := kind_of(array).probe(array)) is INDIRECT:
                 staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
-                return staged.deliver(self.run(operation, options, staged.arrays, scalars))
+                try:
+                    return staged.deliver(self.run(operation, options, staged.arrays, scalars))
+                except BaseException:
+                    staged.abandon()
+                    raise
             key.append(probed[0])
             addresses.append(probed[1])
         try:

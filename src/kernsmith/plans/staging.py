@@ -1,12 +1,14 @@
 """Calls with operands in host memory, or from libraries that kernsmith knows only by protocol."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Host, Mirror, kind_of
+from ..core.errors import DeviceError
 from ..core.layout import Layout
 from ..core.overlap import overlap
 from ..runtime import Queue
@@ -62,10 +64,17 @@ class Staged:
         borrow = bool(self._hosts) and not on_device
         kept = bool(self._hosts) and (operation.partial or operation.reads_output(scalars))
         read = [True] * count + [kept] * operation.outputs
+        self._lent_to = queue if borrow else None
         self.arrays = [
             Mirror(each, queue, filled=filled and not dry, borrow=borrow) if isinstance(each, Host) else each
             for each, filled in zip(operands, read, strict=False)
         ]
+
+    def abandon(self) -> None:
+        """After an error or Ctrl-C, wait for the steps that may be working in the host's own arrays."""
+        if self._lent_to and not self._lent_to.capturing:
+            with suppress(DeviceError):
+                self._lent_to.finish()
 
     def deliver(self, result: Any) -> Any:
         for slot in self._hosts:
