@@ -1,3 +1,4 @@
+import ctypes
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +7,7 @@ import pytest
 from support import DLPackOnly, random
 
 import kernsmith as ks
+from kernsmith.arrays import dlpack
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,43 @@ def test_a_cpu_device_shares_its_memory_with_numpy(device):
     x = random((600, 600))
     array = ks.asarray(x)
     assert np.array_equal(ks.transpose(array, out=np.from_dlpack(array)), x.T)
+
+
+class Producer:
+    """Of one capsule of host memory."""
+
+    def __init__(self, capsule):
+        self.__dlpack__, self.__dlpack_device__ = lambda **_: capsule, lambda: (1, 0)
+
+
+def test_a_dlpack_copy_is_marked_and_lies_apart():
+    x = random((4, 6))
+    array = ks.asarray(x)[::-1, 1::2]
+    capsules = [array.__dlpack__(max_version=(1, 0), copy=copy) for copy in (False, True)]
+    assert [dlpack.open_capsule(each).flags.value for each in capsules] == [0, 2]
+    duplicate = array._duplicate()
+    ks.copy(np.zeros(3, "float32"), array[0])
+    assert np.array_equal(duplicate.numpy(), x[::-1, 1::2])
+
+
+def test_an_empty_array_is_exported_as_a_null_pointer():
+    array = ks.empty((4, 6), "float32")[:, :0]
+    capsule = array.__dlpack__()
+    assert dlpack.open_capsule(capsule).tensor.data == 0
+    assert ks.asarray(DLPackOnly(array)).shape == (4, 0)
+
+
+def test_capsules_that_cannot_serve_are_refused():
+    x = random(5)
+    copy, used, newer = (x.__dlpack__(max_version=(1, 0)) for _ in range(3))
+    dlpack.open_capsule(copy).mark_copied()
+    with pytest.raises(ValueError, match="read-only"):
+        ks.copy(x, Producer(copy))
+    kept = np.from_dlpack(Producer(used))
+    ctypes.c_uint32.from_address(dlpack._pointer_in(newer, b"dltensor_versioned")).value = 2
+    for capsule, message in ((used, "not yet used"), (kept, "capsule"), (newer, "version 2")):
+        with pytest.raises(BufferError, match=message):
+            ks.copy(Producer(capsule))
 
 
 def test_rocm_memory_is_refused_by_name():

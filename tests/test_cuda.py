@@ -1,6 +1,7 @@
 """Streams, graphs and exchange with CuPy and PyTorch."""
 
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -153,6 +154,36 @@ def test_capture_runs_what_is_loaded_and_explains_the_rest():
     graph.launch(stream)
     stream.synchronize()
     assert_product(out.numpy(), x, x)
+
+
+def test_an_array_may_be_dropped_while_a_blocking_stream_is_captured():
+    source, out, stream = cupy.array(X), cupy.zeros(X.shape, X.dtype), cupy.cuda.Stream()
+    plan, unrelated = ks.plan(ks.copy, source, out), ks.empty(1 << 22, "float32")
+    cupy.cuda.Device().synchronize()
+    with stream:
+        stream.begin_capture()
+        try:
+            plan(source, out)
+            del unrelated
+        finally:
+            graph = stream.end_capture()
+    graph.launch(stream)
+    stream.synchronize()
+    assert np.array_equal(out.get(), X)
+
+
+def test_a_producer_that_names_no_stream_outlives_the_work_on_it():
+    producer, out = InterfaceOnly(cupy.array(X)), ks.empty(X.shape, X.dtype)
+    producer.__cuda_array_interface__["stream"], alive = None, weakref.ref(producer)
+    ks.copy(producer, out)
+    stall()
+    ks.copy(producer, out)
+    del producer
+    assert alive()
+    ks.synchronize()
+    gc.collect()
+    ks.synchronize()
+    assert not alive()
 
 
 @pytest.mark.parametrize(

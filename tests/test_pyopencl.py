@@ -77,3 +77,46 @@ def test_shared_virtual_memory(context, opencl):
 def test_two_contexts_are_refused(context):
     with pytest.raises(ks.DeviceError, match="another OpenCL context"):
         ks.copy(cl_array.zeros(cl.CommandQueue(context), 4, "float32"), ks.empty(4, "float32"))
+
+
+def failure(code):
+    return cl.RuntimeError(cl._cl._ErrorRecord("a command", code, ""))
+
+
+@pytest.mark.parametrize(
+    ("code", "error"),
+    [("MEM_OBJECT_ALLOCATION_FAILURE", ks.OutOfMemoryError), ("OUT_OF_RESOURCES", ks.DeviceError)],
+)
+def test_a_launch_that_fails_raises_by_its_code_and_waits_for_the_hosts_arrays(
+    opencl, monkeypatch, code, error
+):
+    x, enqueue, events = random((4096, 240), "complex64"), cl.enqueue_nd_range_kernel, []
+    plan = ks.plan(ks.fft.fft, x, config={"SPLIT": (12, 20)})
+
+    def fail_second(*arguments):
+        if events:
+            raise failure(getattr(cl.status_code, code))
+        events.append(enqueue(*arguments))
+        return events[0]
+
+    with monkeypatch.context() as patch, pytest.raises(error, match=code) as raised:
+        patch.setattr(cl, "enqueue_nd_range_kernel", fail_second)
+        plan(x)
+    assert (raised.type, events[0].command_execution_status) == (error, cl.command_execution_status.COMPLETE)
+    assert_transform(plan(x), x)
+
+
+def test_every_queues_pool_is_emptied_before_memory_runs_out(context, monkeypatch):
+    queue, other, make = cl.CommandQueue(context), cl.CommandQueue(context), cl.Buffer
+    with ks.device(other):
+        pool = ks.empty(1000, "float32")._storage.queue.pool
+
+    def scarce(*arguments, **keywords):
+        if pool.held_blocks:
+            raise failure(cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE)
+        return make(*arguments, **keywords)
+
+    assert pool.held_blocks
+    monkeypatch.setattr(cl, "Buffer", scarce)
+    with ks.device(queue):
+        assert ks.asarray([1.0, 2.0]).shape == (2,)

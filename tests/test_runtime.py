@@ -10,7 +10,7 @@ from support import assert_product, assert_transform, python, random
 
 import kernsmith as ks
 from kernsmith.core import cache
-from kernsmith.core.recent import Recent
+from kernsmith.core.recent import Living, Recent
 from kernsmith.plans import dispatch
 from kernsmith.runtime import selection
 
@@ -67,8 +67,9 @@ def test_the_cache_serves_a_new_process_and_survives_damage(tmp_path):
     assert python("-c", NO_COMPILING + PROGRAM, KERNSMITH_CACHE=tmp_path).stdout == "(6+0j)\n"
 
 
-def test_a_forked_child_is_told_to_spawn():
-    fork = "; import os, sys; sys.stdout.flush(); os.wait() if os.fork() else ks.fft.fft([1.0] * 6)"
+@pytest.mark.parametrize("call", ["ks.fft.fft([1.0] * 6)", "ks.synchronize()"])
+def test_a_forked_child_is_told_to_spawn(call):
+    fork = f"; import os, sys; sys.stdout.flush(); os.wait() if os.fork() else {call}"
     assert '"spawn"' in python("-c", PROGRAM + fork).stderr
 
 
@@ -106,6 +107,17 @@ def test_recent_holds_few_but_finds_what_is_in_use():
         recent.get(key, lambda: np.zeros(1))
     assert [key for key in ("kept", *range(5)) if key in recent] == ["kept", 3, 4]
     assert recent.get("kept", None) is in_use
+
+
+def test_the_living_may_grow_while_they_are_listed():
+    living, members = Living(), [np.zeros(1), np.zeros(1)]
+    for member in (*members, np.zeros(1)):
+        living.add(member)
+    del member
+    for _ in living:
+        members.append(np.zeros(1))
+        living.add(members[-1])
+    assert len(list(living)) == len(members) == 4
 
 
 def test_host_memory_stays_flat_as_shapes_vary(monkeypatch):

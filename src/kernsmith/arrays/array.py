@@ -171,15 +171,27 @@ class Array:
         if wanted == export.HOST and (copy or (copy is None and here != export.HOST)):
             values = self.numpy()
             layout = Layout.contiguous(self.dtype, self.shape)
-            return export.capsule(values.ctypes.data, layout, export.HOST, values, max_version)
-        if wanted != here or copy:
-            raise BufferError(f"a ks.Array on {self.device} is exported as it is, or as a copy on the host")
+            return export.copied(export.capsule(values.ctypes.data, layout, export.HOST, values, max_version))
+        if wanted != here:
+            raise BufferError(f"a ks.Array on {self.device} is exported there, or as a copy on the host")
         self._require_plain("exported")
+        if copy:
+            return export.copied(self._duplicate().__dlpack__(stream=stream, max_version=max_version))
         queue = self._storage.queue()
         queue.wait_for(self._storage.events)
         return export.to_dlpack(
             self, self._address, self._layout, queue, stream, max_version, self._storage.writable
         )
+
+    def _duplicate(self) -> Array:
+        """A copy with the same strides."""
+        queue, span = self._storage.queue(), self._layout.span
+        queue.refuse_capture("allocate a ks.Array")
+        allocation = queue.allocate(len(span))
+        queue.wait_for(self._storage.events)
+        if span:
+            queue.copy(self._address + span.start, allocation.address, len(span))
+        return Array(Storage(allocation, queue), allocation.address + -span.start, self._layout)
 
     def _settled(self) -> Array:
         """This array, moved off a queue that is only lent, so that it can outlive the call."""

@@ -12,7 +12,8 @@ CPU, CUDA, CUDA_HOST, OPENCL, CUDA_MANAGED = 1, 2, 3, 4, 13
 DEVICE_NAMES = {7: "Vulkan", 8: "Metal", 10: "ROCm", 11: "ROCm", 14: "oneAPI", 15: "WebGPU"}
 
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_VERSIONED, _READ_ONLY = b"dltensor_versioned", 1
+_PLAIN, _VERSIONED = b"dltensor", b"dltensor_versioned"
+_READ_ONLY, _COPIED = 1, 2
 _FLAGS_OFFSET, _TENSOR_OFFSET = 24, 32
 """In DLManagedTensorVersioned. The older DLManagedTensor starts with its tensor."""
 
@@ -51,17 +52,29 @@ class Tensor(ctypes.Structure):
 
 class Opened(NamedTuple):
     tensor: Tensor
-    writable: bool
+    flags: ctypes.c_uint64
+    """The older kind of capsule has none, so there they are a dummy."""
+
+    @property
+    def writable(self) -> bool:
+        """What is written to a copy would not reach the producer's array."""
+        return not self.flags.value & (_READ_ONLY | _COPIED)
+
+    def mark_copied(self) -> None:
+        self.flags.value |= _COPIED
 
 
 def open_capsule(capsule: Any) -> Opened:
     """Look inside without consuming it, so that the producer's memory lives as long as the capsule."""
-    name = _name_of(capsule)
+    if type(capsule).__name__ != "PyCapsule" or (name := _name_of(capsule)) not in (_PLAIN, _VERSIONED):
+        raise BufferError(f"__dlpack__ must return a DLPack capsule that is not yet used, not {capsule!r}")
     pointer = _pointer_in(capsule, name)
-    if name != _VERSIONED:
-        return Opened(Tensor.from_address(pointer), True)
-    flags = ctypes.c_uint64.from_address(pointer + _FLAGS_OFFSET).value
-    return Opened(Tensor.from_address(pointer + _TENSOR_OFFSET), not flags & _READ_ONLY)
+    if name == _PLAIN:
+        return Opened(Tensor.from_address(pointer), ctypes.c_uint64())
+    if (major := ctypes.c_uint32.from_address(pointer).value) > 1:  # all else may lie elsewhere
+        raise BufferError(f"this array comes in DLPack version {major}, but kernsmith reads only version 1")
+    flags = ctypes.c_uint64.from_address(pointer + _FLAGS_OFFSET)
+    return Opened(Tensor.from_address(pointer + _TENSOR_OFFSET), flags)
 
 
 def type_code(dtype: DType) -> int:

@@ -1,5 +1,6 @@
 """Handing device memory to other libraries, without a copy."""
 
+import operator
 import weakref
 from dataclasses import replace
 from typing import Any
@@ -54,11 +55,15 @@ def to_dlpack(
     if place[0] == dlpack.CUDA:
         from ..runtime.cuda.device import stream_on
 
+        if stream is not None and operator.index(stream) < _NO_STREAM:
+            raise ValueError(f"a stream is None, -1 or a CUDA stream's handle, not {stream}")
         if stream != _NO_STREAM and (consumer := stream_on(place[1], stream or _LEGACY_STREAM)) != queue:
             consumer.follow(queue)
         return capsule(address, layout, place, owner, max_version, writable)
     queue.finish()  # DLPack has no way to pass on an OpenCL queue
     if place[0] == dlpack.OPENCL:
+        if hasattr(address.buffer, "svm_ptr"):
+            raise BufferError("DLPack names OpenCL memory by its buffer, but this is shared virtual memory")
         handle = address.buffer.int_ptr if layout.size else 0
         return capsule(handle, layout, place, owner, max_version, writable, address.offset)
     if hasattr(address.buffer, "svm_ptr"):  # a CPU's shared virtual memory is plain memory
@@ -84,19 +89,26 @@ def capsule(
         ghost.flags.writeable = False
     result = ghost.__dlpack__(max_version=max_version)
     tensor = dlpack.open_capsule(result).tensor
-    tensor.data, tensor.byte_offset, tensor.code = data, byte_offset, dlpack.type_code(layout.dtype)
+    tensor.data, tensor.byte_offset = (data, byte_offset) if layout.size else (0, 0)
+    tensor.code = dlpack.type_code(layout.dtype)
     tensor.device_type, tensor.device_id = place
     return result
 
 
+def copied(capsule: Any) -> Any:
+    dlpack.open_capsule(capsule).mark_copied()
+    return capsule
+
+
 def _map(address: Any, layout: Layout, queue: Queue) -> HostArray:
-    from ..runtime.opencl.api import cl
+    from ..runtime.opencl.api import cl, reporting
 
     if layout.size == 0:
         return np.empty(0, np.uint8)
     span, flags = layout.span, cl.map_flags.READ | cl.map_flags.WRITE
-    mapped: HostArray = cl.enqueue_map_buffer(
-        queue.handle, address.buffer, flags, address.offset + span.start, (len(span),), np.uint8
-    )[0]
+    with reporting():
+        mapped: HostArray = cl.enqueue_map_buffer(
+            queue.handle, address.buffer, flags, address.offset + span.start, (len(span),), np.uint8
+        )[0]
     weakref.finalize(mapped, mapped.base.release, queue.handle)  # type: ignore[union-attr]
     return mapped

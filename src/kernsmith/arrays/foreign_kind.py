@@ -41,8 +41,13 @@ def _capsule(array: Any, **stream: int) -> Any:
         return array.__dlpack__(**stream)
 
 
+def _opened(capsule: Any) -> tuple[dlpack.Tensor, bool]:
+    opened = dlpack.open_capsule(capsule)
+    return opened.tensor, opened.writable
+
+
 def _from_host_capsule(capsule: Any) -> Host:
-    tensor, writable = dlpack.open_capsule(capsule)
+    tensor, writable = _opened(capsule)
     layout = tensor.layout
     data = raw_bytes(tensor.data + tensor.byte_offset + layout.span.start, len(layout.span), capsule)
     if not writable:
@@ -54,7 +59,7 @@ def _from_cuda_capsule(array: Any, ordinal: int) -> Array:
     default, chosen = find_device(f"cuda:{ordinal}").queue, chosen_queue.get()
     queue: Any = chosen if chosen and chosen.context is default.context else default
     capsule = _capsule(array, stream=queue.handle or 1)
-    tensor, writable = dlpack.open_capsule(capsule)
+    tensor, writable = _opened(capsule)
     storage = Storage(capsule, queue, writable)
     storage.hold_owner()
     return Array(storage, tensor.data + tensor.byte_offset, tensor.layout)
@@ -66,7 +71,7 @@ def _from_opencl_capsule(capsule: Any) -> Array:
     from ..runtime.opencl.queue import wrap_queue
     from .pyopencl_kind import spare_queue
 
-    tensor, writable = dlpack.open_capsule(capsule)
+    tensor, writable = _opened(capsule)
     buffer = cl.Buffer.from_int_ptr(tensor.data) if tensor.data else None
     queue = (
         wrap_queue(spare_queue(buffer.context)) if buffer else find_device(f"opencl:{tensor.device_id}").queue
@@ -92,4 +97,7 @@ def _from_cuda_interface(array: Any) -> Array:
     stream = stream_on(ordinal_of(address), interface.get("stream") or 0)
     queue = LentQueue(stream.context, stream.handle) if stream.handle else stream
     layout = Layout.from_bytes(dtype, interface["shape"], interface.get("strides"))
-    return Array(Storage(array, queue, not read_only), address, layout)
+    storage = Storage(array, queue, not read_only)
+    if interface.get("stream") is None:  # so its owner does not know that work on it is pending
+        storage.hold_owner()
+    return Array(storage, address, layout)

@@ -38,7 +38,7 @@ class PyOpenCLKind(DeviceKind):
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
-            with queue.allocating(layout.nbytes):  # type: ignore[attr-defined]
+            with queue.context.allocating(layout.nbytes):  # type: ignore[attr-defined]
                 result = cl.array.Array(
                     like.queue or queue.handle, layout.shape, layout.dtype, allocator=like.allocator
                 )

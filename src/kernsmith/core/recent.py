@@ -1,12 +1,28 @@
-"""A cache for things that are costly to make and must not pile up."""
+"""Collections that threads share, of things that must not pile up."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from threading import RLock
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
+
+
+class Living(Generic[T]):
+    """Those of its members that are still in use. Unlike a WeakSet, it may grow while a thread iterates."""
+
+    def __init__(self) -> None:
+        self._members: WeakValueDictionary[int, T] = WeakValueDictionary()
+
+    def add(self, member: T) -> None:
+        self._members[id(member)] = member
+
+    def discard(self, member: T) -> None:
+        self._members.pop(id(member), None)
+
+    def __iter__(self) -> Iterator[T]:
+        return (member for each in self._members.valuerefs() if (member := each()) is not None)
 
 
 class Recent(Generic[T]):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from threading import RLock
 from typing import Any, Self, TypeAlias
-from weakref import WeakSet
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from ..core import cache
 from ..core.dtypes import HostArray
 from ..core.errors import DeviceError, OutOfMemoryError
 from ..core.limits import Limits
-from ..core.recent import Recent
+from ..core.recent import Living, Recent
 
 Launch: TypeAlias = Callable[[Any, list[int], Sequence[complex]], None]
 """Queues work, given a queue, the address in each slot, and the call's scalars."""
@@ -30,7 +29,7 @@ POOL_SHARE = 8
 LARGE_TABLE = 1 << 18
 _LOAD = "load a new kernel; make the plan first, with ks.plan"
 
-open_contexts: WeakSet[Context] = WeakSet()
+open_contexts: Living[Context] = Living()
 _default_queues: dict[Device, Queue] = {}
 _opening = RLock()
 _inherited: list[Context] = []
@@ -103,6 +102,9 @@ class Allocation:
 class Context(ABC):
     """A device's address space, with the kernels and tables that are loaded into it."""
 
+    most_groups = 1 << 62
+    """Of one launch."""
+
     def __init__(self, device: Device) -> None:
         self.device = device
         self._programs: Recent[Any] = Recent(512)
@@ -111,6 +113,11 @@ class Context(ABC):
 
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         """Launchers for steps whose calls will bring so many addresses."""
+        if (groups := max((step.groups for step in steps), default=0)) > self.most_groups:
+            raise DeviceError(
+                f"a launch of {groups:,} groups is more than the {self.most_groups:,} that {self.device} "
+                "takes; split the batch, or choose a config with more work for each group"
+            )
         missing = {step.identity: step for step in steps if step.identity not in self._programs}
         if missing:
             queue.refuse_capture(_LOAD)

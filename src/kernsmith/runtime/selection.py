@@ -17,7 +17,7 @@ from .opencl import expose_cpu_runtime
 HOW_TO_GET_A_DEVICE = """\
 From the kernsmith folder, install what suits this machine:
   NVIDIA GPU (driver 580 or newer)   pip install ".[cuda]"
-  another GPU                        its vendor's OpenCL driver
+  an older or another GPU            its vendor's OpenCL driver
   x86-64 CPU on Linux                pip install ".[cpu]"
   another CPU                        PoCL, such as Debian's pocl-opencl-icd"""
 
@@ -87,24 +87,34 @@ def _as_queue(which: Any) -> Queue:
         from .opencl.queue import wrap_queue
 
         return wrap_queue(which)
-    if hasattr(which, "__cuda_stream__") or hasattr(which, "cuda_stream"):
+    if (handle := _stream_handle(which)) is not None:
         find_device("cuda")
         from .cuda.device import wrap_stream
 
-        return wrap_stream(which)
+        return wrap_stream(handle, which)
     raise TypeError(
         f'expected a device, an id such as "cuda:0", a PyOpenCL queue or a CUDA stream, not {which!r}'
     )
 
 
+def _stream_handle(stream: Any) -> int | None:
+    if hasattr(stream, "cuda_stream"):  # PyTorch's
+        return int(stream.cuda_stream)
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    is_cupys = hasattr(stream, "ptr") and hasattr(stream, "launch_host_func")  # before it had the protocol
+    return int(stream.ptr) if is_cupys else None
+
+
 def synchronize() -> None:
     """Wait for all the work that kernsmith has queued, on every device."""
-    for context in list(open_contexts):
+    refuse_forked()
+    for context in open_contexts:
         context.synchronize()
 
 
 def release_memory() -> None:
     """Wait for queued work, then hand the memory that kernsmith keeps for reuse back to the devices."""
-    for context in list(open_contexts):
-        context.synchronize()
+    synchronize()
+    for context in open_contexts:
         context.release_memory()

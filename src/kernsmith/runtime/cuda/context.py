@@ -14,7 +14,7 @@ from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ..base import POOL_SHARE, Allocation, Context, Device, Launch, Queue
 from .conveyor import Conveyor
-from .driver import check
+from .driver import OUT_OF_MEMORY, attribute, check
 from .launch import Program, make_launch
 from .nvrtc import compile_cubin
 from .replay import Replay
@@ -28,11 +28,24 @@ def binary_of(source: Source, architecture: str) -> bytes:
     return source.shared_bytes.to_bytes(4) + compile_cubin(source.text, architecture).cubin
 
 
+def is_barred(stream: int) -> bool:
+    """Whether a command now would join a capture, or spoil one. With the stream's context current.
+
+    The default stream waits for the blocking ones, so it may not be used while any of those is captured.
+    """
+    status, state = cu.cuStreamIsCapturing(stream)
+    return bool(status == cu.CUresult.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT if status else state)
+
+
 class CudaContext(Context):
+    most_groups = (1 << 31) - 1
+
     def __init__(self, device: Device, ordinal: int) -> None:
         super().__init__(device)
         self.ordinal = ordinal
         self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
+        self.reads_pageable = bool(attribute(ordinal, "PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES"))
+        """Whether copies reach ordinary host memory directly, and so may read it after the call returns."""
         self.retired: deque[Callable[[], object]] = deque()
         """Releases of what queued work may still use. They run after the next wait for the whole device."""
         self._releasing, self._retired_bytes = RLock(), 0
@@ -71,12 +84,18 @@ class CudaContext(Context):
         """With this context current."""
         if nbytes <= self.device.memory:
             result = cu.cuMemAllocFromPoolAsync(max(nbytes, 1), self._pool, stream)
-            if result[0] != cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            if result[0] == OUT_OF_MEMORY and not (is_barred(stream) or is_barred(0)):
+                self.release_memory()
+                result = cu.cuMemAllocFromPoolAsync(max(nbytes, 1), self._pool, stream)
+            if result[0] != OUT_OF_MEMORY:
                 return int(check(result))
         raise self.out_of_memory(nbytes, f"{check(cu.cuMemGetInfo()):,} are free")
 
     def hold(self, owner: object, stream: int) -> None:
         with self.current():
+            if is_barred(stream):
+                self.retired.append(partial(id, owner))
+                return
             event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
             check(cu.cuEventRecord(event, stream))
             self._held.append((event, owner))

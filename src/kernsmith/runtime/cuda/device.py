@@ -1,6 +1,7 @@
 """CUDA devices."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -11,8 +12,10 @@ from ...core.limits import Limits
 from ..base import Device
 from ..selection import find_device
 from .context import CudaContext, binary_of
-from .driver import check
+from .driver import attribute, check
 from .queue import CudaQueue
+
+_OLDEST_DRIVER, _OLDEST_CAPABILITY = 13000, 75
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,25 +36,26 @@ class CudaDevice(Device):
 
 
 def discover() -> list[CudaDevice]:
+    """Without GPUs that cannot run what NVRTC 13 writes, so that OpenCL serves those."""
     try:
         check(cu.cuInit(0))
     except RuntimeError:  # no driver, or no GPU
         return []
-    return [_describe(ordinal) for ordinal in range(check(cu.cuDeviceGetCount()))]
+    if check(cu.cuDriverGetVersion()) < _OLDEST_DRIVER:
+        return []
+    found = map(_describe, range(check(cu.cuDeviceGetCount())))
+    return [each for each in found if each.limits.capability >= _OLDEST_CAPABILITY]
 
 
 def _describe(ordinal: int) -> CudaDevice:
-    def attribute(name: str) -> int:
-        which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(check(cu.cuDeviceGetAttribute(which, ordinal)))
-
-    architecture = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+    ask = partial(attribute, ordinal)
+    architecture = f"sm_{ask('COMPUTE_CAPABILITY_MAJOR')}{ask('COMPUTE_CAPABILITY_MINOR')}"
     limits = Limits(
         "cuda",
         architecture,
-        attribute("MULTIPROCESSOR_COUNT"),
-        attribute("MAX_THREADS_PER_BLOCK"),
-        attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        ask("MULTIPROCESSOR_COUNT"),
+        ask("MAX_THREADS_PER_BLOCK"),
+        ask("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
     )
     name = check(cu.cuDeviceGetName(256, ordinal)).split(b"\0")[0].decode()
     major, minor = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
@@ -66,9 +70,8 @@ def stream_on(ordinal: int, handle: int, owner: object = None) -> CudaQueue:
     return CudaQueue(context, 0 if handle == int(cu.CU_STREAM_LEGACY) else handle, owner)
 
 
-def wrap_stream(stream: Any) -> CudaQueue:
+def wrap_stream(handle: int, stream: Any) -> CudaQueue:
     """A stream of CuPy, PyTorch, or any library that has the __cuda_stream__ protocol."""
-    handle = int(stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.__cuda_stream__()[1])
     # Unlike cuStreamGetDevice, this is allowed during capture. A default stream is the current context's.
     status, context = cu.cuStreamGetCtx(handle)
     ordinal = 0 if status else int(check(cu.cuCtxGetDevice_v2(context)))

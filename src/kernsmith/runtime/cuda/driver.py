@@ -6,15 +6,33 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ...core.errors import DeviceError
+from ...core.errors import DeviceError, OutOfMemoryError
+
+OUT_OF_MEMORY = cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 
 
 def check(result: tuple[Any, ...]) -> Any:
     """The first value that a driver call returned, or its failure as an exception."""
-    if result[0]:
-        _, text = cu.cuGetErrorString(cu.CUresult(result[0]))
-        raise DeviceError(f"CUDA failed: {text.decode()} ({cu.CUresult(result[0]).name})")
+    if status := result[0]:
+        raise (OutOfMemoryError if status == OUT_OF_MEMORY else DeviceError)(
+            f"CUDA failed: {_worded(status)}"
+        )
     return result[1] if len(result) > 1 else None
+
+
+def _worded(status: int) -> str:
+    try:
+        known = cu.CUresult(status)
+    except ValueError:  # the driver is newer than its bindings
+        return f"error {status}"
+    _, text = cu.cuGetErrorString(known)
+    return f"{text.decode()} ({known.name})" if text else str(known.name)
+
+
+def attribute(ordinal: int, name: str) -> int:
+    """Of a device."""
+    which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(check(cu.cuDeviceGetAttribute(which, ordinal)))
 
 
 @cache

@@ -14,7 +14,7 @@ from ..endpoint import Block, Endpoint, Kind, Stream
 from ..numa import Node
 from .context import CudaContext
 from .device import CudaDevice
-from .driver import check
+from .driver import OUT_OF_MEMORY, attribute, check
 from .queue import CudaQueue
 
 
@@ -61,7 +61,7 @@ class CudaEndpoint(Endpoint):
         def call(function: Any, *flags: int) -> int:
             with context.current():
                 result = function(nbytes, *flags)
-            if result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            if result[0] == OUT_OF_MEMORY:
                 raise context.out_of_memory(nbytes, f"so much {kind.value} memory is not free")
             return int(check(result))
 
@@ -92,8 +92,7 @@ class CudaEndpoint(Endpoint):
         return _Stream(self)
 
     def _has(self, name: str) -> bool:
-        which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return bool(check(cu.cuDeviceGetAttribute(which, self.device.ordinal)))
+        return bool(attribute(self.device.ordinal, name))
 
 
 make = CudaEndpoint

@@ -24,18 +24,17 @@ def compile_cubin(source: str, architecture: str) -> Compiled:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         log = bytes(_checked(nvrtc.nvrtcGetProgramLogSize(program)) + 1)
         nvrtc.nvrtcGetProgramLog(program, log)
-        text = log.rstrip(b"\0").decode()
+        text = log.rstrip(b"\0").decode(errors="replace")
         if status:
             raise DeviceError(f"NVRTC failed for {architecture}: {text}")
         cubin = bytes(_checked(nvrtc.nvrtcGetCUBINSize(program)))
-        nvrtc.nvrtcGetCUBIN(program, cubin)
+        _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
         return Compiled(cubin, text)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _checked(result: tuple[Any, Any]) -> Any:
-    status, value = result
-    if status:
+def _checked(result: tuple[Any, ...]) -> Any:
+    if status := result[0]:
         raise DeviceError(f"NVRTC failed: {status.name}")
-    return value
+    return result[-1]

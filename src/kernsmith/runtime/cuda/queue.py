@@ -4,13 +4,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from threading import get_ident
 
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
 from ...core.integers import ceil_power_of_two
 from ..base import Allocation, Queue
-from .context import CudaContext
+from .context import CudaContext, is_barred
 from .conveyor import LEAST_BYTES, Conveyor
 from .driver import check
 from .stopwatch import CudaStopwatch
@@ -19,6 +20,8 @@ _LARGEST_SPARE, _MOST_SPARES = 1 << 22, 4
 """A few small blocks of each size are reused without the driver, whose pool costs more than a launch."""
 _SCRATCH_SHIFT = 10
 """So is scratch of up to a thousandth of the memory. A call that needs more hides the driver's time."""
+_PER_THREAD = int(cu.CU_STREAM_PER_THREAD)
+"""It names another stream in each thread. The default stream waits for them all."""
 
 
 class CudaQueue(Queue):
@@ -53,7 +56,7 @@ class CudaQueue(Queue):
         with self.context.current():
             if not self._conveyed(Conveyor.upload, allocation.address, host, data):
                 check(cu.cuMemcpyHtoDAsync(allocation.address, host, data.nbytes, self.handle))
-                if _is_pinned(host):  # pageable memory has been read by now
+                if self.context.reads_pageable or _is_pinned(host):  # what is staged has been read by now
                     self.finish()
         return allocation
 
@@ -65,11 +68,7 @@ class CudaQueue(Queue):
 
     def _conveyed(self, copy: Callable[..., None], target: int, source: int, host: HostArray) -> bool:
         """Whether it was the conveyor's to make. Its threads cannot reach this one's per-thread stream."""
-        if (
-            host.nbytes < LEAST_BYTES
-            or self.handle == cu.CU_STREAM_PER_THREAD
-            or _is_pinned(host.ctypes.data)
-        ):
+        if host.nbytes < LEAST_BYTES or self.handle == _PER_THREAD or _is_pinned(host.ctypes.data):
             return False
         if not (conveyor := self.context.conveyor).lock.acquire(blocking=False):
             return False
@@ -94,7 +93,7 @@ class CudaQueue(Queue):
 
     def hold(self, owner: object) -> None:
         if not self.capturing:
-            self.context.hold(owner, self.handle)
+            self.context.hold(owner, 0 if self.handle == _PER_THREAD else self.handle)
 
     def finish(self) -> None:
         with self.context.current():
@@ -134,6 +133,7 @@ class _StreamOrdered(Allocation):
 
     def __init__(self, address: int, queue: CudaQueue, spares: list[int] | None) -> None:
         self.address, self.queue, self._spares, self._in_graph = address, queue, spares, queue.capturing
+        self._thread = queue.handle == _PER_THREAD and get_ident()
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         queue = self.queue
@@ -141,8 +141,10 @@ class _StreamOrdered(Allocation):
             return
         if self._spares is not None and len(self._spares) < _MOST_SPARES:
             self._spares.append(self.address)
-        elif queue.capturing and not self._in_graph:  # a graph may free only what it allocated
-            queue.context.retired.append(partial(cu.cuMemFreeAsync, self.address, 0))
-        else:
-            with queue.context.current():
-                cu.cuMemFreeAsync(self.address, queue.handle)
+            return
+        stream = 0 if queue.handle == _PER_THREAD and self._thread != get_ident() else queue.handle
+        with queue.context.current():
+            if not self._in_graph and is_barred(stream):  # a graph may free only what it allocated
+                queue.context.retired.append(partial(cu.cuMemFreeAsync, self.address, 0))
+            else:
+                cu.cuMemFreeAsync(self.address, stream)

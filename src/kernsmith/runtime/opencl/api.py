@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import platformdirs
 
-from ...core.errors import DeviceError
+from ...core.errors import DeviceError, OutOfMemoryError
 
 try:
     tempfile.TemporaryFile(dir=platformdirs.user_cache_dir(ensure_exists=True)).close()
@@ -24,6 +24,8 @@ import pyopencl.tools
 
 __all__ = ["cl", "reporting"]
 
+_OUT_OF_MEMORY = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY
+
 
 @contextmanager
 def reporting() -> Iterator[None]:
@@ -31,4 +33,12 @@ def reporting() -> Iterator[None]:
     try:
         yield
     except pyopencl.Error as error:
-        raise DeviceError(f"OpenCL failed: {error}") from error
+        # Many drivers find room for a buffer only when a command first uses it.
+        kind = OutOfMemoryError if _code(error) in _OUT_OF_MEMORY else DeviceError
+        raise kind(f"OpenCL failed: {error}") from error
+
+
+def _code(error: Exception) -> int | None:
+    """The errors that PyOpenCL raises in Python have none."""
+    record = error.args[0] if error.args else None
+    return record.code() if hasattr(record, "code") else None  # type: ignore[union-attr]

@@ -1,16 +1,17 @@
 """One device in one OpenCL context: its programs and tables."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
 from uuid import uuid4
-from weakref import WeakSet
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
-from ...core.errors import DeviceError
+from ...core.errors import DeviceError, OutOfMemoryError
+from ...core.recent import Living
 from ..base import Allocation, Context, Device, Launch, compiler_options, refuse_forked
 from .api import cl, reporting
 from .memory import Address, BufferAllocation
@@ -30,32 +31,56 @@ class OpenCLContext(Context):
     def __init__(self, device: Device, handle: Any, device_handle: Any) -> None:
         super().__init__(device)
         self.handle, self._device_handle = handle, device_handle
-        self.queues: WeakSet[Any] = WeakSet()
+        self.queues: Living[Any] = Living()
         self._launching = Lock()
 
     def synchronize(self) -> None:
-        for queue in list(self.queues):
+        for queue in self.queues:
             queue.finish()
 
     def release_memory(self) -> None:
-        for queue in list(self.queues):
+        for queue in self.queues:
             queue.pool.free_held()
 
+    @contextmanager
+    def allocating(self, nbytes: int) -> Iterator[int]:
+        """Gives the largest size of a buffer. OpenCL does not tell what is free, so errors give a bound."""
+        if nbytes > (most := self._device_handle.max_mem_alloc_size):
+            raise self.out_of_memory(nbytes, f"at most {most:,} are free for one array")
+        try:
+            with reporting():
+                yield most
+        except MemoryError:
+            used = sum(queue.pool.active_bytes for queue in self.queues)
+            raise self.out_of_memory(nbytes, f"at most {self.device.memory - used:,} are free") from None
+
+    def insisting(self, allocate: Callable[[], Allocation]) -> Allocation:
+        """If memory is short, try again without what the queues' pools keep."""
+        try:
+            return allocate()
+        except OutOfMemoryError:
+            self.release_memory()
+            return allocate()
+
     def copy_of(self, data: HostArray) -> Allocation:
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        return BufferAllocation(Address(cl.Buffer(self.handle, flags, hostbuf=data)))
+        def allocate() -> Allocation:
+            with self.allocating(data.nbytes):
+                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+                return BufferAllocation(Address(cl.Buffer(self.handle, flags, hostbuf=data)))
+
+        return self.insisting(allocate)
 
     _constant = copy_of  # OpenCL itself keeps a buffer until the work on it is done
 
     def _compile(self, step: Step, source: Source) -> tuple[_Program, bytes]:
         program = self._built(source.text)
-        devices, binaries = (
-            program.get_info(what) for what in (cl.program_info.DEVICES, cl.program_info.BINARIES)
-        )
-        return _Program(cl.Kernel(program, step.name)), binaries[devices.index(self._device_handle)]
+        with reporting():
+            place = program.get_info(cl.program_info.DEVICES).index(self._device_handle)
+            return _Program(cl.Kernel(program, step.name)), program.get_info(cl.program_info.BINARIES)[place]
 
     def _load(self, step: Step, binary: bytes) -> _Program:
-        return _Program(cl.Kernel(self._built([self._device_handle], [binary]), step.name))
+        with reporting():
+            return _Program(cl.Kernel(self._built([self._device_handle], [binary]), step.name))
 
     def inspect(self, name: str, source: str) -> tuple[str, dict[str, int]]:
         """The log of a kernel's build, and what the runtime then says of it."""

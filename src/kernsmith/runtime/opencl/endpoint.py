@@ -74,7 +74,7 @@ class OpenCLEndpoint(Endpoint):
 
     def allocate(self, kind: Kind, nbytes: int, node: Node) -> Block:
         context, flags = self.queue.context.handle, cl.mem_flags.READ_WRITE
-        with self.queue.allocating(nbytes):
+        with self.queue.context.allocating(nbytes):
             if kind is Kind.MANAGED:
                 shared = cl.fsvm_empty(context, nbytes, np.uint8, alignment=_SVM_ALIGNMENT)
                 return Block(kind, nbytes, np.asarray(shared), self)
@@ -100,7 +100,7 @@ class OpenCLEndpoint(Endpoint):
             return Address(block.buffer)
         if block.kind is Kind.MANAGED and block.owner is self:
             return Address(cl.SVM(block.host))
-        with self.queue.allocating(block.nbytes):
+        with self.queue.context.allocating(block.nbytes):
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
             return Address(cl.Buffer(self.queue.context.handle, flags, hostbuf=block.host))
 

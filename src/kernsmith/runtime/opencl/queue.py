@@ -2,8 +2,8 @@
 
 import mmap
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -58,8 +58,10 @@ class OpenCLQueue(Queue):
     def allocate(self, nbytes: int) -> Allocation:
         if self.pool.managed_bytes - self.pool.active_bytes > self.context.device.memory // POOL_SHARE:
             self.pool.free_held()
-        nbytes = max(nbytes, 1)
-        with self.allocating(nbytes) as most:
+        return self.context.insisting(partial(self._allocate, max(nbytes, 1)))
+
+    def _allocate(self, nbytes: int) -> Allocation:
+        with self.context.allocating(nbytes) as most:
             if self.pool.alloc_size(self.pool.bin_number(nbytes)) > most:  # the pool rounds up
                 return BufferAllocation(
                     Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes))
@@ -67,8 +69,7 @@ class OpenCLQueue(Queue):
             return BufferAllocation(Address(self.pool.allocate(nbytes)))
 
     def upload(self, data: HostArray) -> Allocation:
-        with self.allocating(data.nbytes):
-            return self.context.copy_of(data)
+        return self.context.copy_of(data)
 
     def borrow(self, data: HostArray) -> Allocation | None:
         # Runtimes use host memory in place only from an aligned start, so the buffer begins at a page's.
@@ -107,13 +108,12 @@ class OpenCLQueue(Queue):
     def wait_for(self, events: list[Any]) -> None:
         self._fence()
         if foreign := [event for event in events if event.command_queue != self.handle]:
-            for event in foreign:  # or a lazy driver might never start that work
-                if (
-                    event.command_execution_status == cl.command_execution_status.QUEUED
-                    and event.command_queue
-                ):
-                    event.command_queue.flush()
-            cl.enqueue_barrier(self.handle, wait_for=foreign)
+            with reporting():
+                for event in foreign:  # or a lazy driver might never start that work
+                    queued = event.command_execution_status == cl.command_execution_status.QUEUED
+                    if queued and event.command_queue:
+                        event.command_queue.flush()
+                cl.enqueue_barrier(self.handle, wait_for=foreign)
 
     def report_to(self, events: list[Any]) -> None:
         # The new event follows the old ones, so they can go without the wait of PyOpenCL's add_event.
@@ -147,17 +147,3 @@ class OpenCLQueue(Queue):
     def _fence(self) -> None:
         if not self._in_order:
             cl.enqueue_barrier(self.handle)
-
-    @contextmanager
-    def allocating(self, nbytes: int) -> Iterator[int]:
-        """OpenCL does not tell how much is free, so the error gives what is known."""
-        most, total = self.handle.device.max_mem_alloc_size, self.context.device.memory
-        if nbytes > most:
-            raise self.context.out_of_memory(nbytes, f"at most {most:,} are free for one array")
-        with reporting():
-            try:
-                yield most
-            except (cl.MemoryError, MemoryError):
-                raise self.context.out_of_memory(
-                    nbytes, f"at most {total - self.pool.active_bytes:,} are free"
-                ) from None
