@@ -68,10 +68,18 @@ class Mirror(Array):
         self._start = allocation.address
         super().__init__(Storage(allocation, queue), self._start + -layout.span.start, layout)
 
+    @property
+    def host(self) -> HostArray:
+        return self._host.stored
+
+    @property
+    def is_compacted(self) -> bool:
+        return self._moved is not self._host
+
     def write_back(self) -> None:
         """Wait for the call, and put its result in the host array."""
         queue: Any = self._storage.queue
         if self.size:
             queue.download(self._start, self._moved.span)
-        if self._moved is not self._host:
+        if self.is_compacted:
             self._host.stored[...] = self._moved.stored

@@ -72,8 +72,9 @@ class Binding:
         self.table_bytes = 0
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
-        alone = len(self._queues) == len(set(self.kinds)) == operation.outputs == 1 and not self._has_events
-        self.shortcut = Shortcut(self, arrays) if alone else None
+        alone = len(self._queues) == len(set(self.kinds)) == 1 and not self._has_events
+        is_planar = operation.outputs > 1 and not operation.updates
+        self.shortcut = Shortcut(self, arrays) if alone and not is_planar else None
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: Sequence[Any]) -> Any:
         """After what is pending on any operand's own queue or events, and before what comes there next."""

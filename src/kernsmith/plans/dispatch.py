@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from ..arrays import Mirror, kind_of
 from ..arrays.kind import INDIRECT
@@ -12,12 +14,14 @@ from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
 from ..runtime.base import LARGE_TABLE
 from .binding import Binding
+from .ferry import Ferry
 from .operation import Call, Operation
 from .scalars import lifted
 from .shortcut import Attempt, decline
 from .staging import Staged
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 _MOST_BINDINGS = 512
 _TABLE_SHARE = 32
@@ -30,6 +34,7 @@ class Dispatcher:
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings
         self._bindings: dict[Hashable, Binding] = {}
+        self._ferries: dict[Hashable, Ferry] = {}
         self.latest: Attempt = decline
         """The last call's shortcut, which callers try before `run`."""
 
@@ -39,21 +44,30 @@ class Dispatcher:
         key, addresses = list[Hashable]([options]), []
         for array in arrays:
             if (probed := kind_of(array).probe(array)) is INDIRECT:
-                staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
-                try:
-                    return staged.deliver(self.run(operation, options, staged.arrays, scalars))
-                except BaseException:
-                    staged.abandon()
-                    raise
+                return self._run_staged(operation, options, arrays, scalars)
             key.append(probed[0])
             addresses.append(probed[1])
-        try:
-            binding = self._bindings.get(tuple(key))
-        except TypeError:  # an unhashable option, which binding will refuse by name
-            binding = None
-        binding = binding or self.bind(operation, options, arrays)
+        binding = _found(self._bindings, tuple(key)) or self.bind(operation, options, arrays)
         self.prefer(binding)
         return binding.run(arrays, addresses, scalars)
+
+    def _run_staged(
+        self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]
+    ) -> Any:
+        signatures = [(each.shape, each.strides, each.dtype) for each in arrays if type(each) is np.ndarray]
+        if on_host := len(signatures) == len(arrays):
+            key = options, (queue := self.host_queue()), *signatures
+            ferry = _found(self._ferries, key)
+            if ferry and (result := ferry.carry(queue, arrays, scalars)) is not None:
+                return result
+        staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
+        result = staged.deliver(self.run(operation, options, staged.arrays, scalars))
+        binding = on_host and _found(self._bindings, _key(options, staged.arrays))
+        if binding and Ferry.serves(binding, arrays, staged.arrays):
+            if len(self._ferries) >= _MOST_BINDINGS:
+                self._ferries.clear()
+            self._ferries[key] = Ferry(binding, staged.arrays)
+        return result
 
     def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
         """For device arrays."""
@@ -69,7 +83,7 @@ class Dispatcher:
             if other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0:
                 self._bindings.pop(key, None)
         with suppress(TypeError):
-            self._bindings[options, *(kind_of(array).probe(array)[0] for array in arrays)] = binding
+            self._bindings[_key(options, arrays)] = binding
         return binding
 
     def prefer(self, binding: Binding) -> None:
@@ -85,7 +99,19 @@ class Dispatcher:
 
     def forget(self) -> None:
         self._bindings.clear()
+        self._ferries.clear()
         self.latest = decline
+
+
+def _key(options: tuple[Any, ...], arrays: Sequence[Any]) -> Hashable:
+    return options, *(kind_of(array).probe(array)[0] for array in arrays)
+
+
+def _found(known: dict[Hashable, T], key: Hashable) -> T | None:
+    try:
+        return known.get(key)
+    except TypeError:  # an unhashable option, which binding will refuse by name
+        return None
 
 
 _plain: list[Dispatcher] = []

@@ -75,10 +75,12 @@ class Shortcut:
         launch = binding.schedule(None).launch
         calling = Inline(f"{{launch}}(queue, [{addresses}], scalars)", {"launch": launch})
         near = [
-            Inline(f"{{low}} < p{last} - p{slot} < {{high}}", {"low": low, "high": high}).paste(scope)
-            for slot, _, low, high in binding.reaches
+            Inline(f"{{low}} < p{output} - p{slot} < {{high}}", {"low": low, "high": high}).paste(scope)
+            for slot, output, low, high in binding.reaches
         ]
         unaligned = " | ".join(f"p{slot} ^ {phases[slot]}" if phases[slot] else f"p{slot}" for slot in slots)
+        outputs = names[binding.operation.inputs :]
+        written = [] if binding.allocate else [kind.written.paste(scope, x=name) for name in outputs]
         body = _BODY.format(
             recognised=kind.test.paste(scope, **{f"x{slot}": names[slot] for slot in slots}),
             addressed="; ".join(f"p{slot} = {kind.address.format(x=names[slot])}" for slot in slots),
@@ -90,8 +92,8 @@ class Shortcut:
             near=" or ".join(near) or False,
             addresses=addresses,
             launched=indent(getattr(launch, "inline", calling).paste(scope), " " * 12),
-            written="" if binding.allocate else kind.written.paste(scope, x=names[last]),
-            result=names[last],
+            written=("\n" + " " * 8).join(written),
+            result=", ".join(outputs),
         )
         self._body = indent(body, " " * 8)
         source = _ATTEMPT.format(count=self._count, arrays=", ".join(names[: self._count]), body=self._body)
