@@ -61,8 +61,12 @@ class Dispatcher:
             if ferry and (result := ferry.carry(queue, arrays, scalars)) is not None:
                 return result
         staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue)
-        result = staged.deliver(self.run(operation, options, staged.arrays, scalars))
-        binding = on_host and _found(self._bindings, _key(options, staged.arrays))
+        try:
+            result = staged.deliver(self.run(operation, options, staged.arrays, scalars))
+        except BaseException:
+            staged.abandon()
+            raise
+        binding = _found(self._bindings, _key(options, staged.arrays)) if on_host else None
         if binding and Ferry.serves(binding, arrays, staged.arrays):
             if len(self._ferries) >= _MOST_BINDINGS:
                 self._ferries.clear()
