@@ -50,5 +50,7 @@ def clblast(bench):
         report(f"level 2, {len(ratios)} routines: against CLBlast, geometric mean", geometric_mean(ratios), 2)
 
 
+SECTIONS = {function.__name__: function for function in (level1, gemv, structured, trsv, clblast)}
+
 if __name__ == "__main__":
-    main({function.__name__: function for function in (level1, gemv, structured, trsv, clblast)})
+    main(SECTIONS)

@@ -16,7 +16,7 @@ from test_nvrtc import GPUS, steps_of
 
 import kernsmith as ks
 from kernsmith.bench import Spec
-from kernsmith.bench.routine_case import RoutineCase
+from kernsmith.bench.case import Case
 from kernsmith.bench.routines import ROUTINES
 from kernsmith.cli.tune_tasks import given_tasks
 from kernsmith.core.limits import Limits
@@ -68,7 +68,7 @@ def test_a_bad_spelling_exits_with_2(problem, message):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_bench_allows_for_the_rounding_of_a_half_solution(dtype):
-    case = RoutineCase(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3"))
+    case = Case(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3"))
     assert case.error(case.run) <= 1
 
 

@@ -7,7 +7,7 @@ from support import python
 from typer.testing import CliRunner
 
 from kernsmith.bench import SUITES, Spec, measure
-from kernsmith.bench.case import Case
+from kernsmith.bench.case import Entrant
 from kernsmith.cli.commands import app
 from kernsmith.plans import forget_bindings
 
@@ -60,14 +60,14 @@ def test_bench_checks_and_times_a_problem(problem):
     done = run(f"bench {problem} --json")
     (result,) = json.loads(done.stdout)["results"]
     failed = result["failed_peers"]
-    if problem.startswith("rfft") and failed.get("clFFT") == "clFFT failed with status -44":
-        del failed["clFFT"]  # Intel's runtime cannot build some of its real kernels
+    if failed.get("clFFT") == "clFFT failed with status -44":
+        del failed["clFFT"]  # Intel's runtime cannot build some of its kernels
     assert (done.exit_code, result["correct"], failed) == (0, True, {})
     assert min(result["speed"], result["ceiling"], *result["peers"].values()) > 0
 
 
 def test_a_wrong_result_fails_the_bench(monkeypatch):
-    monkeypatch.setattr(Case, "run", lambda case: None)
+    monkeypatch.setattr(Entrant, "__call__", lambda entrant: None)
     done = run("bench copy 100")
     assert done.exit_code == 1
     assert "WRONG" in done.stdout

@@ -3,8 +3,7 @@
 import pytest
 
 from kernsmith.bench import Spec
-from kernsmith.bench.placed_case import PlacedCase
-from kernsmith.bench.routine_case import RoutineCase
+from kernsmith.bench.case import Case, Entrant
 
 
 @pytest.mark.parametrize(
@@ -52,11 +51,10 @@ def test_the_tuner_gets_the_placed_problem():
     ],
 )
 def test_bench_checks_a_placed_problem(problem):
-    case = (RoutineCase if problem.startswith("gemv") else PlacedCase)(Spec.read(problem))
+    case = Case(Spec.read(problem))
     assert case.error(case.run) <= 1
     assert case.error(case.run) <= 1
-    if isinstance(case, PlacedCase):
-        assert not case.error(lambda: None) <= 1
+    assert not case.error(Entrant("idle", lambda: None)) <= 1
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,51 @@
-"""A problem with data on the device, and the check of its result against NumPy."""
+"""A problem with data on the device, and the check of any library's result."""
 
-from collections.abc import Callable, Iterator
-from math import prod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, asarray, empty
-from ..core.dtypes import DType, HostArray
-from ..core.samples import random_values
-from ..kernels.fft import judge_convolution, judge_transform
-from ..kernels.gemm import judge_product
+from ..arrays import Array, empty, kind_of
+from ..arrays.host import Host
+from ..core.dtypes import FLOATS, HostArray, unit_roundoff
+from ..core.layout import Layout
+from ..fft import Planar
+from ..kernels.scalars import widened
 from ..linalg import copy
-from ..plans import plan
+from ..plans import Plan, plan
+from ..runtime import current_queue
+from .checks import checks_of, conditioning, ends_and_middle
+from .placement import arrays_at
 from .spec import Spec
+from .stock import Block, Stock
 
-_CHECKED = 1 << 19
-"""Elements of a result that are checked, about."""
-_BLOCK = 160
-"""Rows and columns of a product that are checked together: more than most tiles hold."""
+_PEER_ERROR = 1000
+"""Times the error allowed to kernsmith, beyond which a peer is taken to have computed something else."""
 
 
-class Stock:
-    """Random inputs that many cases share, since drawing and uploading them takes longer than any case."""
+@dataclass(frozen=True)
+class Entrant:
+    """One library's way to do a case. Unless it says otherwise, it writes the case's arrays."""
 
-    def __init__(self) -> None:
-        self._held: dict[int, tuple[HostArray, Array]] = {}
+    name: str
+    call: Callable[[], Any]
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """The arrays that it writes instead, by the names of the operands: ks.Arrays or NumPy's."""
+    returns: bool = False
+    """Its result is what the call returns."""
+    plain: bool = False
+    """It is a function that a Python program would call, with nothing prepared."""
+    vendor: bool = False
+    """The work is done by cuBLAS or cuFFT, or on OpenCL by CLBlast or clFFT."""
+    on_host: bool = False
+    first_index: int = 0
+    scale: float = 1
+    """The factor that its transform leaves out."""
 
-    def take(self, slot: int, shape: tuple[int, ...], dtype: DType) -> tuple[HostArray, Array]:
-        size, held = prod(shape), self._held.get(slot)
-        if held is None or held[0].dtype != dtype or held[0].size < size:
-            self._held.pop(slot, None)
-            host = random_values([size + size // 128], dtype, slot)
-            held = self._held[slot] = host, asarray(host)
-        return held[0][:size].reshape(shape), held[1][:size].reshape(shape)
+    def __call__(self) -> Any:
+        return self.call()
 
 
 def outline(spec: Spec) -> list[Array]:
@@ -43,94 +55,154 @@ def outline(spec: Spec) -> list[Array]:
 
 
 class Case:
-    def __init__(self, spec: Spec, stock: Stock) -> None:
-        self.spec, self.out = spec, outline(spec)[-1]
-        taken = [stock.take(slot, shape, spec.dtype) for slot, shape in enumerate(spec.input_shapes)]
-        self.host, self.inputs = [host for host, _ in taken], [array for _, array in taken]
-        output = {spec.output_name: self.out}
-        self.plan = plan(spec.function, *self.inputs, **output, **spec.arguments, config=spec.config)
-        self._old = 1.0 if spec.options.get("beta") else np.nan
-        self._checks = list(self._sample())
+    def __init__(self, spec: Spec, stock: Stock | None = None) -> None:
+        self.spec, self._queue, operands = spec, current_queue(), spec.operands
+        if spec.placement.get("inplace") and spec.options.get("beta"):
+            raise ValueError("bench takes no beta with inplace=1")
+        self.problem, self.outputs = spec.posed()[0], spec.outputs
+        self._blocks = blocks = self._filled(stock or Stock())
 
-    def run(self) -> None:
-        self.plan(*self.inputs, out=self.out)
+        def stored(layout: Layout) -> HostArray:
+            return layout.view(blocks[layout.slot].host)
 
-    def error(self, run: Callable[[], Any]) -> float:
-        """As a share of the error allowed, of a `run` that either writes `out` or returns a host array."""
-        copy(np.broadcast_to(np.array(self._old, self.out.dtype), self.out.shape), self.out)
-        result = run()
-        result = self.out if result is None else result if isinstance(result, np.ndarray) else asarray(result)
-        return float(np.max([judge(np.asarray(result[key])) for key, judge in self._checks]))
+        self.host = {name: _joined([*map(stored, planes)]) for name, planes in operands.items()}
+        """The operands as they are before a call. Nothing may write them."""
 
-    def _sample(self) -> Iterator[tuple[tuple[slice, ...], Callable[[HostArray], float]]]:
-        """Blocks at the start, middle and end of the result's longest free axis, and how to judge each."""
-        spec, shape = self.spec, self.out.shape
-        if spec.family == "gemm":
-            for end in (0, 1, 2):
-                batch = max(1, _CHECKED // (max(spec.shape) * _BLOCK))
-                counts = (*[batch] * (len(shape) - 2), _BLOCK, _BLOCK)
-                starts = (max(0, size - count) * end // 2 for size, count in zip(shape, counts, strict=True))
-                key = tuple(slice(start, start + count) for start, count in zip(starts, counts, strict=True))
-                yield key, self._judge(key)
-            return
-        fixed = {axis % len(shape) for axis in spec.axes} if spec.family == "fft" else set()
-        axis = max(range(len(shape)), key=lambda axis: shape[axis] * (axis not in fixed))
-        if axis in fixed:
-            yield (), self._judge(())
-            return
-        each, most = self.out.size // shape[axis], _CHECKED // (8 if spec.family == "fft" else 1)
-        count = max(1, min(shape[axis], most // each // 3))
-        last = shape[axis] - count
-        for start in {0, last // 2, last} if each <= _CHECKED else {last}:
-            key = (*[slice(None)] * axis, slice(start, start + count))
-            yield key, self._judge(key)
+        self._written = {
+            each.slot: self._queue.allocate(self._extent(each.slot))
+            for name in self.outputs
+            for each in operands[name]
+        }
+        addresses = {slot: block.device._address for slot, block in self._blocks.items()}
+        addresses |= {slot: each.address for slot, each in self._written.items()}
+        arrays = arrays_at(operands, addresses, (self._blocks, self._written), self._queue)
+        self.arrays: dict[str, Any] = dict(zip(operands, arrays, strict=True))
+        *self.inputs, self.out = arrays
+        self._restore()
+        self.plan, call = self.planned(arrays)
+        self.run = Entrant("kernsmith", call)
+        self._checks = checks_of(spec, self.plan, self.host, stored)
+        self._judged: tuple[list[list[HostArray]], float] | None = None
 
-    def _judge(self, key: tuple[slice, ...]) -> Callable[[HostArray], float]:
-        spec, options, (x, *_) = self.spec, self.spec.arguments, self.host
-        if spec.family == "gemm":
-            a, b = self.factors(self.host)
-            a, b, accuracy = a[key[:-1]], b[key[:-2]][..., key[-1]], options.get("precision", "highest")
-            scalars = options.get("alpha", 1), options.get("beta", 0), np.array(self._old)
-            return judge_product(a, b, self.out.dtype, *scalars, accuracy)
-        if spec.op == "convolve":
-            taps = np.broadcast_to(
-                self.host[1],
-                np.maximum(
-                    self.host[1].shape,
-                    [1 if axis - x.ndim in spec.axes else n for axis, n in enumerate(x.shape)],
-                ),
-            )
-            return judge_convolution(x[key], taps[key], spec.axes, self.out.dtype)
-        if spec.family == "fft":
-            problem: Any = self.plan._binding.problem
-            problem, axes, last = (
-                getattr(problem, "parts", [problem])[0],
-                spec.axes,
-                range(-len(spec.axes), 0),
-            )
-            points, *response = (
-                np.moveaxis(np.broadcast_to(each, x.shape)[key], axes, last) for each in self.host
-            )
-            lengths = [self.out.shape[axis] for axis in axes]
-            lengths[-1] = problem.lengths[-1] if problem.kind == "real" else lengths[-1]
-            judge = judge_transform(
-                points,
-                tuple(lengths),
-                problem.dtype,
-                problem.kind,
-                problem.inverse,
-                problem.scale,
-                next(iter(response), None),
-                problem.orthogonal,
-            )
-            return lambda result: judge(np.moveaxis(result, axes, last))
-        expected = (x.transpose(options.get("axes")) if spec.op == "transpose" else x)[key]
-        return lambda result: 0.0 if np.array_equal(result, expected) else np.inf
+    def planned(self, arrays: Sequence[Any]) -> tuple[Plan, Callable[[], Any]]:
+        """A plan for these arrays, of any library, and its call."""
+        args, kwargs = self.spec.call(arrays)
+        made = plan(self.spec.function, *args, **kwargs, config=self.spec.config)
+        output = {} if self.spec.family == "routine" else {"out": arrays[-1]}
+        return made, partial(made, *args, **output)
 
-    def factors(self, arrays: list[Any]) -> list[Any]:
-        """A product's op(a) and op(b), in any library's arrays."""
-        letters = [self.spec.transposed(name) for name in "ab"]
-        flipped = [
-            x if letter == "N" else x.swapaxes(-1, -2) for x, letter in zip(arrays, letters, strict=True)
-        ]
-        return [x.conj() if letter == "C" else x for x, letter in zip(flipped, letters, strict=True)]
+    def like(self, layout: Layout) -> Array:
+        """A new array on the device, with these strides and this alignment."""
+        layout = replace(layout, slot=0)
+        memory = self._queue.allocate(layout.span.stop)
+        array: Array = arrays_at({"": (layout,)}, {0: memory.address}, memory, self._queue)[0]
+        return array
+
+    @cached_property
+    def host_outputs(self) -> dict[str, HostArray]:
+        """For calls on the host to write. They lie as those on the device do."""
+        layouts = {name: self.spec.operands[name][0] for name in self.outputs}
+        return {name: each.view(np.zeros(each.span.stop, np.uint8)) for name, each in layouts.items()}
+
+    def error(self, entrant: Entrant) -> float:
+        """As a share of the error allowed. A result with the same bits as the first is not judged again."""
+        return self._error(entrant, self._results(entrant))
+
+    def accepts(self, peer: Entrant) -> bool:
+        """Whether it computes this problem. Agreeing with a right result in a few places is enough."""
+        results = self._results(peer)
+        if self._judged and self._judged[1] <= 1 and self.spec.family == "routine":
+            (known,), _ = self._judged
+            if all(_close(ours, theirs, peer) for ours, theirs in zip(known, results, strict=True)):
+                return True
+        return self._error(peer, results) <= _PEER_ERROR
+
+    def _error(self, entrant: Entrant, results: Sequence[Any]) -> float:
+        pieces = [[_read(each, key, entrant) for each in results] for key, _ in self._checks]
+        if self._judged and all(map(_same, pieces, self._judged[0])):
+            return self._judged[1]
+        error = float(np.max([judge(*each) for each, (_, judge) in zip(pieces, self._checks, strict=True)]))
+        self._judged = self._judged or (pieces, error)
+        return error
+
+    def _results(self, entrant: Entrant) -> list[Any]:
+        self._restore()
+        for name, array in entrant.own.items():
+            if isinstance(array, np.ndarray):
+                np.copyto(array, self.host[name], "unsafe")
+            elif array._layout.geometry == (source := self.arrays[name])._layout.geometry:
+                span = array._layout.span
+                self._queue.copy(source._address + span.start, array._address + span.start, len(span))
+            elif array.dtype == source.dtype:
+                copy(source, array)
+        result = entrant()
+        self._queue.finish()
+        if entrant.returns:
+            return [_readable(result)]
+        return [entrant.own.get(name, self.arrays[name]) for name in self.outputs]
+
+    def _restore(self) -> None:
+        for slot, memory in self._written.items():
+            self._queue.copy(self._blocks[slot].device._address, memory.address, self._extent(slot))
+
+    def _filled(self, stock: Stock) -> dict[int, Block]:
+        """Each has the type of the first array in it. An output that is not read starts as NaN."""
+        spec, blocks = self.spec, dict[int, Block]()
+        is_read = spec.family == "routine" or spec.options.get("beta")
+        # Repeats would put every extreme in the first period, and leave most of a spectrum empty.
+        tiled = spec.family == "copy" or (spec.family == "routine" and "out" not in spec.operands)
+        for name, planes in spec.operands.items():
+            for each in (each for each in planes if each.slot not in blocks):
+                nbytes = self._extent(each.slot)
+                if name in self.outputs and not is_read:
+                    blocks[each.slot] = stock.blank(nbytes)
+                else:
+                    count = -(-nbytes // each.dtype.itemsize)
+                    blocks[each.slot] = stock.take(each.slot, count, each.dtype, tiled)
+        changed: dict[int, HostArray] = {}
+
+        def changeable(layout: Layout) -> HostArray:
+            if layout.slot not in changed:
+                changed[layout.slot] = blocks[layout.slot].host.copy()
+            return layout.view(changed[layout.slot])
+
+        conditioning(spec, changeable)
+        return blocks | {slot: Block.of(host) for slot, host in changed.items()}
+
+    def _extent(self, slot: int) -> int:
+        operands = self.spec.operands.values()
+        return max(each.span.stop for planes in operands for each in planes if each.slot == slot)
+
+
+def _joined(planes: Sequence[HostArray]) -> HostArray:
+    return planes[0] if len(planes) == 1 else planes[0] + 1j * planes[1]
+
+
+def _readable(result: Any) -> Any:
+    """Any library's array as a ks.Array or NumPy's, without a copy."""
+    resolved = kind_of(result).resolve(result)
+    if isinstance(resolved, Host):
+        return resolved.layout.signed(resolved.stored)
+    return kind_of(resolved).wrap(resolved)
+
+
+def _read(result: Any, key: Any, entrant: Entrant) -> HostArray:
+    planes = result if isinstance(result, Planar) else [result]
+    values = _joined(
+        [each[key].numpy() if isinstance(each, Array) else np.array(each[key]) for each in planes]
+    )
+    if values.dtype.kind in "iu":
+        return np.asarray(values - entrant.first_index)
+    return values if entrant.scale == 1 else values * entrant.scale
+
+
+def _same(these: Sequence[HostArray], those: Sequence[HostArray]) -> bool:
+    return all(map(np.array_equal, these, those))
+
+
+def _close(known: HostArray, result: Any, peer: Entrant) -> bool:
+    if known.dtype not in FLOATS:
+        return np.array_equal(known, _read(result, (), peer))
+    tolerance = min(0.02, _PEER_ERROR * unit_roundoff(known.dtype))
+    pairs = ((widened(known[key]), widened(_read(result, key, peer))) for key in ends_and_middle(known.shape))
+    return all(np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(ours) for ours, theirs in pairs)

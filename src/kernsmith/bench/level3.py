@@ -17,8 +17,10 @@ def _some(count: int) -> HostArray:
     return np.unique(np.linspace(0, count - 1, _SAMPLES).astype(int))
 
 
-def _op(matrix: HostArray, letter: str) -> HostArray:
-    return matrix if letter == "N" else matrix.mT.conj() if letter == "C" else matrix.mT
+def operated(matrix: Any, letter: str) -> Any:
+    """op(matrix), in any library's arrays."""
+    flipped = matrix if letter == "N" else matrix.swapaxes(-1, -2)
+    return flipped.conj() if letter == "C" else flipped
 
 
 def _part(matrix: HostArray, rows: HostArray, columns: HostArray) -> HostArray:
@@ -41,27 +43,30 @@ def _rows_of_square(name: str, p: Any, a: HostArray, rows: HostArray) -> HostArr
 def sided(name: str, p: Any, a: HostArray, b: HostArray, c: HostArray | None = None) -> Judge:
     """For symm, hemm, trmm and trsm. A solution is judged by its residual."""
     turn = "T" if p.side == "R" else "N"
-    b = _op(b, turn)
+    b = operated(b, turn)
     rows, columns = map(_some, b.shape[-2:])
     left, right = _rows_of_square(name, p, a, rows), b[..., columns]
     if name == "trsm":
         wanted = p.alpha * right[..., rows, :]
-        return lambda x: judge_product(left, _op(x, turn)[..., columns], b.dtype, rounded=True)(wanted)
-    old = None if c is None else _part(_op(c, turn), rows, columns)
+        return lambda x: judge_product(left, operated(x, turn)[..., columns], b.dtype, rounded=True)(wanted)
+    old = None if c is None else _part(operated(c, turn), rows, columns)
     judge = judge_product(left, right, b.dtype, p.alpha, getattr(p, "beta", 0), old)
-    return lambda result: judge(_part(_op(result, turn), rows, columns))
+    return lambda result: judge(_part(operated(result, turn), rows, columns))
 
 
 def rank_update(name: str, p: Any, *arrays: HostArray) -> Judge:
     *factors, c = arrays
     some, flip = _some(c.shape[-1]), "C" if name[0] == "h" else "T"
     if name == "gemmt":
-        left, right = p.alpha * _op(factors[0], p.transa)[..., some, :], _op(factors[1], p.transb)[..., some]
+        left, right = (
+            p.alpha * operated(factors[0], p.transa)[..., some, :],
+            operated(factors[1], p.transb)[..., some],
+        )
     else:
-        rows = [each[..., some, :] if p.trans == "N" else _op(each[..., some], flip) for each in factors]
+        rows = [each[..., some, :] if p.trans == "N" else operated(each[..., some], flip) for each in factors]
         alphas = p.alpha, np.conj(p.alpha) if flip == "C" else p.alpha
         left = np.concatenate([alpha * each for alpha, each in zip(alphas, rows, strict=False)], -1)
-        right = _op(np.concatenate(rows[::-1], -1), flip)
+        right = operated(np.concatenate(rows[::-1], -1), flip)
     distance, old = some - some[:, None], _part(c, some, some)
     old = np.where((distance == 0) & (flip == "C"), old.real, old)
     judge = judge_product(

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..core.text import duration, figure
-from .measure import Bench, Result
+from .measure import Bench
+from .results import Result
 from .spec import Spec, spell_settings
 
 _OURS = "kernsmith"

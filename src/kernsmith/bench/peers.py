@@ -1,129 +1,154 @@
-"""Other libraries doing the same problem, each in its best form: planned ahead, with the output allocated."""
+"""Other libraries doing the same problem: which to ask, and those with NumPy's and SciPy's names."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..core.dtypes import HALVES, is_complex
-from .case import Case
+from ..core.dtypes import HALVES, bfloat16, is_complex
+from .blas_peers import clblast, cublas, scipy_blas
+from .case import Case, Entrant
+from .fft_peers import clfft, cufft, vkfft
+from .interfaces import as_cupy, as_tensor, suits_cupy, suits_torch
+from .routines import ROUTINES
+from .spec import Spec
 
-Peers: TypeAlias = Iterator[tuple[str, Callable[[], Any]]]
+Source: TypeAlias = Callable[[Case, bool], Iterator[Entrant]]
+"""Gives a library's best form, or if asked for every form, its plain function too."""
 
 
-def peers_of(case: Case) -> Peers:
-    """Those that are installed and can do the case as it is spelled."""
+def peers_of(case: Case, every: bool, without: Collection[str]) -> tuple[list[Entrant], dict[str, str]]:
+    """Those that are installed and get the case right, and why each of the others was left out."""
+    peers, failed = list[Entrant](), dict[str, str]()
+    for name, source in _sources(case).items():
+        has_vendor = any(each.vendor for each in peers)
+        if name in without or (name in ("PyTorch", "CuPy") and has_vendor and not every):
+            continue
+        if name == "CuPy" and case.spec.family == "copy" and peers and not every:
+            continue
+        try:
+            for peer in source(case, every):
+                if (name := peer.name) in without or name in (each.name for each in peers):
+                    continue
+                if case.accepts(peer):
+                    peers.append(peer)
+                else:
+                    failed[name] = "wrong result"
+        except Exception as failure:  # another library may raise anything
+            failed[name] = str(failure) or type(failure).__name__
+    return peers, failed
+
+
+def _sources(case: Case) -> dict[str, Source]:
     spec, limits = case.spec, case.plan.device.limits
-    if spec.options.keys() - {"transa", "transb", "axes", "precision", "taps", "mode", "type"}:
-        return
-    if spec.family == "fft" and (spec.dtype in HALVES or "axes" in spec.options):
-        return
-    plain = spec.op == ("fft" if is_complex(spec.dtype) else "rfft") and len(spec.shape) <= 3
-    if limits.is_cpu:
-        yield from _host(case)
-    if limits.backend == "opencl":
-        from .opencl_peers import clblast, clfft
-
-        yield from clblast(case) if spec.family == "gemm" else clfft(case) if plain else ()
-    elif find_spec("torch") and (spec.family != "fft" or spec.op == "filter" or not find_spec("cupy")):
-        yield from _torch(case)
-    elif find_spec("cupy") and spec.dtype.name != "bfloat16":
-        yield from _cufft(case) if plain else _cupy(case)
+    if spec.placement.get("inplace") or any(len(planes) > 1 for planes in spec.operands.values()):
+        return {}
+    on_cuda, sources = limits.backend == "cuda", dict[str, Source]()
+    if spec.family in ("gemm", "routine"):
+        sources |= {"cuBLAS": cublas} if on_cuda else {"CLBlast": clblast}
+        sources |= {"SciPy": scipy_blas} if limits.is_cpu else {}
+    elif spec.op.endswith("fft"):
+        sources |= {"cuFFT": cufft, "VkFFT": vkfft} if on_cuda else {"clFFT": clfft}
+    if on_cuda:
+        return sources | {"PyTorch": _torch, "CuPy": _cupy}
+    return sources | {"NumPy": _host} if limits.is_cpu else sources
 
 
-def _like_scipy(case: Case, library: Any, signal: Any, inputs: list[Any]) -> Callable[[], Any]:
-    """An FFT operation, in a library with SciPy's names."""
-    spec, axes = case.spec, case.spec.axes
-    if spec.op == "filter":
-        return lambda: library.ifftn(
-            library.fftn(inputs[0], axes=axes) * inputs[1], axes=axes, overwrite_x=True
+def _torch(case: Case, every: bool) -> Iterator[Entrant]:
+    if suits_torch(case):
+        from .torch_peers import torch_entrants
+
+        yield from torch_entrants(case, {name: as_tensor(each) for name, each in case.arrays.items()}, every)
+
+
+def _like_numpy(spec: Spec, library: Any, arrays: Sequence[Any], every: bool) -> Iterator[Entrant]:
+    """A product or a copy."""
+    (*inputs, out), prefix = arrays, library.__name__
+    label = {"numpy": "NumPy", "cupy": "cuBLAS" if spec.family == "gemm" else "CuPy"}[prefix]
+    if spec.family == "copy":
+        source = inputs[0].transpose(spec.arguments.get("axes")) if spec.op == "transpose" else inputs[0]
+        yield Entrant(label, partial(library.copyto, out, source))
+        if every:
+            yield Entrant(f"{prefix}.copy", partial(source.copy, "C"), returns=True, plain=True)
+    elif (spec.options.get("alpha", 1), spec.options.get("beta", 0)) == (1, 0):
+        conjugates = is_complex(spec.dtype) and "C" in map(spec.transposed, "ab")  # which takes a copy
+        multiply = (
+            (lambda **output: library.matmul(*spec.factors(inputs), **output))
+            if conjugates
+            else partial(library.matmul, *spec.factors(inputs))
         )
-    function = signal.fftconvolve if spec.op == "convolve" else getattr(library, spec.function.__name__)
-    return partial(function, *inputs, **spec.arguments)
+        vendor = prefix == "cupy"
+        yield Entrant(label, partial(multiply, out=out), plain=spec.op == "gemm", vendor=vendor)
+        if every and spec.op == "matmul":
+            yield Entrant(f"{prefix}.matmul", multiply, returns=True, plain=True, vendor=vendor)
 
 
-def _permuted(case: Case, array: Any, permute: Callable[[Any, Any], Any]) -> Any:
-    if case.spec.op == "copy":
-        return array
-    return permute(array, case.spec.arguments.get("axes", tuple(reversed(range(array.ndim)))))
+def _like_scipy(spec: Spec, package: str, inputs: Sequence[Any]) -> Callable[[], Any]:
+    """An operation of ks.fft."""
+    library, axes = import_module(f"{package}.fft"), spec.axes
+    if spec.op == "filter":
+        x, response = inputs
+        return lambda: library.ifftn(library.fftn(x, axes=axes) * response, axes=axes, overwrite_x=True)
+    if spec.op == "convolve":
+        return partial(import_module(f"{package}.signal").fftconvolve, *inputs, **spec.arguments)
+    return partial(getattr(library, spec.function.__name__), *inputs, **spec.arguments)
 
 
-def _copy_on_host(source: Any, out: Any) -> Any:
-    np.copyto(out, source)
-    return out
+def _host(case: Case, every: bool) -> Iterator[Entrant]:
+    spec, (*inputs, _) = case.spec, case.host.values()
+    if spec.family == "copy" or (
+        spec.family == "gemm" and spec.dtype not in HALVES
+    ):  # it has no fast half product
+        for each in _like_numpy(spec, np, [*inputs, *case.host_outputs.values()], every):
+            yield replace(each, own=case.host_outputs, on_host=True)
+    elif spec.family != "fft" or spec.dtype == bfloat16:
+        return
+    elif find_spec("scipy"):
+        call, workers = _like_scipy(spec, "scipy", inputs), import_module("scipy.fft").set_workers
+        count = case.plan.device.limits.compute_units if inputs[0].size >= 1 << 14 else 1
 
-
-def _host(case: Case) -> Peers:
-    spec, out = case.spec, np.zeros(case.out.shape, case.out.dtype)
-    if spec.family == "gemm" and spec.dtype not in HALVES:  # NumPy has no fast half product
-        yield "NumPy", partial(np.matmul, *case.factors(case.host), out=out)
-    elif spec.family == "copy":
-        source = _permuted(case, case.host[0], np.transpose)
-        yield "NumPy", partial(_copy_on_host, source, out)
-    elif spec.family == "fft" and find_spec("scipy"):
-        import scipy.fft
-        import scipy.signal
-
-        def run(call: Callable[[], Any] = _like_scipy(case, scipy.fft, scipy.signal, case.host)) -> Any:  # noqa: B008
-            with scipy.fft.set_workers(case.plan.device.limits.compute_units):
+        def threaded() -> Any:
+            with workers(count):
                 return call()
 
-        yield "scipy.fft", run
+        yield Entrant("scipy.fft", threaded if count > 1 else call, returns=True, plain=True, on_host=True)
     elif spec.op.endswith("fft") and hasattr(np.fft, spec.function.__name__):
-        yield "NumPy", _like_scipy(case, np.fft, None, case.host)
+        yield Entrant("NumPy", _like_scipy(spec, "numpy", inputs), returns=True, plain=True, on_host=True)
 
 
-def _torch(case: Case) -> Peers:
-    import torch
-
-    if not torch.cuda.is_available():
+def _cupy(case: Case, every: bool) -> Iterator[Entrant]:
+    if not suits_cupy(case):
         return
-    *inputs, out = (torch.from_dlpack(array) for array in (*case.inputs, case.out))
-    if case.spec.family == "gemm":
-        torch.backends.cuda.matmul.allow_tf32 = case.spec.options.get("precision") == "tf32"
-        yield "cuBLAS", partial(torch.matmul, *case.factors(inputs), out=out)
-    elif case.spec.family == "copy":
-        yield "PyTorch", partial(out.copy_, _permuted(case, inputs[0], torch.permute))
-    elif case.spec.op == "filter":
-        (x, response), axes = inputs, case.spec.axes
-        yield "torch.fft", lambda: torch.fft.ifftn(torch.fft.fftn(x, dim=axes) * response, dim=axes, out=out)
-    elif case.spec.op in ("fft", "ifft", "rfft"):
-        function = getattr(torch.fft, case.spec.op + "n")
-        yield "torch.fft", partial(function, inputs[0], dim=case.spec.axes, out=out)
+    spec, arrays = case.spec, [as_cupy(each) for each in case.arrays.values()]
+    if spec.family in ("gemm", "copy"):
+        yield from _like_numpy(spec, import_module("cupy"), arrays, every)
+    elif spec.family == "routine":
+        if entrant := _cupy_blas(spec, arrays):
+            yield entrant
+    elif spec.options.get("type", 2) in (2, 3) and not (spec.op[-4:] == "hfft" and len(spec.axes) > 1):
+        call = _like_scipy(spec, "cupyx.scipy", arrays[:-1])
+        yield Entrant("CuPy", call, returns=True, plain=True, vendor=True)
 
 
-def _cupy(case: Case) -> Peers:
-    import cupy
-
-    *inputs, out = (cupy.from_dlpack(array) for array in (*case.inputs, case.out))
-    out.device.use()
-    if case.spec.family == "gemm":
-        yield "cuBLAS", partial(cupy.matmul, *case.factors(inputs), out=out)
-    elif case.spec.family == "copy":
-        yield "CuPy", partial(cupy.copyto, out, _permuted(case, inputs[0], cupy.transpose))
-    else:
-        import cupyx.scipy.fft
-
-        signal = import_module("cupyx.scipy.signal") if case.spec.op == "convolve" else None
-        yield "CuPy", _like_scipy(case, cupyx.scipy.fft, signal, inputs)
-
-
-def _cufft(case: Case) -> Peers:
-    """A raw plan, and VkFFT's beside it."""
-    import cupy
-    from cupy.cuda import cufft
-    from cupyx.scipy.fft import get_fft_plan
-
-    x, out = (cupy.from_dlpack(array) for array in (*case.inputs, case.out))
-    out.device.use()
-    real, ndim = case.spec.op == "rfft", len(case.spec.shape)
-    plan = get_fft_plan(x, axes=tuple(range(x.ndim - ndim, x.ndim)), value_type="R2C" if real else "C2C")
-    yield "cuFFT", partial(plan.fft, x, out, cufft.CUFFT_FORWARD)
-    if find_spec("pyvkfft"):
-        from pyvkfft.cuda import VkFFTApp
-
-        app = cache(partial(VkFFTApp, x.shape, x.dtype, ndim, inplace=False, norm=0, r2c=real))
-        yield "VkFFT", lambda: app().fft(x, out)
+def _cupy_blas(spec: Spec, arrays: list[Any]) -> Entrant | None:
+    """cupy.cublas takes no batch, and ignores a vector's increment."""
+    strided = any(each.ndim == 1 and not each.flags.c_contiguous for each in arrays)
+    if strided or spec.batch > 1 or spec.dtype in HALVES:
+        return None
+    op, p, real = spec.op, ROUTINES[spec.op].values(spec.shape, spec.options), not is_complex(spec.dtype)
+    if op in ("dot", "dotu", "dotc"):
+        op = "dot" if real else "dotc" if op == "dotc" else "dotu"
+    elif op in ("iamax", "iamin"):
+        arrays = arrays[:1]
+    elif op in ("scal", "axpy", "ger", "geru", "gerc"):
+        op, arrays = "geru" if op == "ger" else op, [p.alpha, *arrays]
+    elif op == "gemv":
+        arrays = [p.trans.replace("C", "H"), p.alpha, *arrays[:2], p.beta, arrays[2]]
+    elif op not in ("nrm2", "asum"):
+        return None
+    call = partial(getattr(import_module("cupy.cublas"), op), *arrays)
+    return Entrant("cupy.cublas", call, returns=op[0] == "i", plain=True, vendor=True, first_index=1)

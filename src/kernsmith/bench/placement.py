@@ -8,9 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from ..arrays.array import Array, Storage
-from ..core.dtypes import HostArray, is_complex, real_part
+from ..core.dtypes import is_complex, real_part
 from ..core.layout import ALIGNMENT, Layout
-from ..core.samples import random_values
 from ..fft import Planar
 from ..runtime import Queue
 
@@ -152,21 +151,3 @@ def unbacked(operands: Operands, queue: Queue) -> list[Any]:
     """Arrays with no memory behind them. A plan can be made from them, but must not be called with them."""
     slots = {each.slot for planes in operands.values() for each in planes}
     return arrays_at(operands, {slot: slot + 1 << 56 for slot in slots}, None, queue)
-
-
-def random_blocks(operands: Operands) -> dict[int, HostArray]:
-    """On the host, each of the type of the first array in it."""
-    layouts = [each for planes in operands.values() for each in planes]
-    sizes = {
-        each.slot: max(other.span.stop for other in layouts if other.slot == each.slot) for each in layouts
-    }
-    types = {each.slot: each.dtype for each in reversed(layouts)}
-    return {
-        slot: random_values([-(-nbytes // types[slot].itemsize)], types[slot], slot)
-        for slot, nbytes in sizes.items()
-    }
-
-
-def uploaded(operands: Operands, blocks: Mapping[int, HostArray], queue: Queue) -> list[Any]:
-    memory = {slot: queue.upload(block.view("u1")) for slot, block in blocks.items()}
-    return arrays_at(operands, {slot: each.address for slot, each in memory.items()}, memory, queue)

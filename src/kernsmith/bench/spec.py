@@ -13,22 +13,24 @@ from ..core.dtypes import FLOATS, DType, complex64, float32
 from ..core.layout import Layout
 from ..core.overlap import overlaps_itself
 from ..kernels.family import Problem
+from ..plans import Operation
 from ..plans.scalars import lifted
+from .level3 import operated
 from .placement import ORDERS, Operands, in_slots, is_placing, place
 from .routines import COMPLEX_ROUTINES, ROUTINES
 
-_TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "dct", "idct", "dst", "idst")
+TRANSFORMS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft", "dct", "idct", "dst", "idst")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "gemm": blas.gemm,
     "matmul": linalg.matmul,
-    **{name: getattr(fft, name) for name in (*_TRANSFORMS, "filter", "convolve")},
+    **{name: getattr(fft, name) for name in (*TRANSFORMS, "filter", "convolve")},
     "copy": linalg.copy,
     "transpose": linalg.transpose,
     **{name: routine.function for name, routine in ROUTINES.items()},
 }
 _NOT_OPTIONS = {"a", "b", "c", "x", "src", "out", "response", "dtype", "load", "store", "scale", "plan"}
 _SCALARS = {"alpha", "beta", "c", "s", "sb"}
-_FROM_HALF = ("irfft", "hfft")
+FROM_HALF = ("irfft", "hfft")
 _TYPE_LETTERS = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 _LETTERS = {
     (option, word): word[0].upper()
@@ -54,7 +56,7 @@ class Spec:
         """A name that the operation does not take is a tuning parameter."""
         op, *rest = (word.strip() for word in words)
         op, axes = op.lower(), ""
-        if op[-1:] in ("2", "n") and op[:-1] in _TRANSFORMS:
+        if op[-1:] in ("2", "n") and op[:-1] in TRANSFORMS:
             op, axes = op[:-1], op[-1]
         if op not in _OPERATIONS and op[:1] in _TYPE_LETTERS and op[1:] in ("gemm", *ROUTINES):
             if (dtype or _TYPE_LETTERS[op[0]]).lower() != _TYPE_LETTERS[op[0]]:
@@ -73,12 +75,12 @@ class Spec:
         types = {each.name: each for each in FLOATS}
         if dtype is not None and dtype.lower() not in types:
             raise ValueError(f"unknown type {dtype!r}; choose one of {', '.join(types)}")
-        is_complex = op in ("fft", "ifft", "filter", *_FROM_HALF, *COMPLEX_ROUTINES)
+        is_complex = op in ("fft", "ifft", "filter", *FROM_HALF, *COMPLEX_ROUTINES)
         spec = Spec(op, shape, types[dtype.lower()] if dtype else complex64 if is_complex else float32, batch)
         if axes == "2":
             spec.options["axes"] = (-2, -1)
         known = {*inspect.signature(_OPERATIONS[op]).parameters} - _NOT_OPTIONS
-        known |= {"s", "axes"} if op in _TRANSFORMS else {"taps"} if op == "convolve" else set()
+        known |= {"s", "axes"} if op in TRANSFORMS else {"taps"} if op == "convolve" else set()
         if routine:
             known = {"order", *routine.keywords} - {*sizes}
         for word in rest[1:]:
@@ -90,7 +92,7 @@ class Spec:
                 if value not in ORDERS:
                     raise ValueError(f"order must be C or F, or row or column, not {value!r}")
                 value = ORDERS[value]
-            if name.lower() in known & _SCALARS and op not in _TRANSFORMS and isinstance(value, tuple | str):
+            if name.lower() in known & _SCALARS and op not in TRANSFORMS and isinstance(value, tuple | str):
                 raise ValueError(f"{name} must be a number, such as 2 or 1+2j, not {text}")
             if name.lower() in known:
                 spec.options[name.lower()] = _LETTERS.get((name.lower(), value), value)
@@ -100,7 +102,7 @@ class Spec:
                 spec.config[name] = value
         if routine and spec.placement.get("inplace"):
             raise ValueError(f"{op} takes no inplace: its definition says which array it overwrites")
-        if op in _TRANSFORMS and {"n", "axis"} & spec.options.keys() and {"s", "axes"} & spec.options.keys():
+        if op in TRANSFORMS and {"n", "axis"} & spec.options.keys() and {"s", "axes"} & spec.options.keys():
             raise ValueError("give either n and axis, or s and axes")
         if op == "convolve" and (
             len(spec.taps) != len(shape) or not all(isinstance(n, int) and n > 0 for n in spec.taps)
@@ -120,7 +122,7 @@ class Spec:
 
     @property
     def function(self) -> Callable[..., Any]:
-        many = self.op in _TRANSFORMS and "axes" in self.arguments
+        many = self.op in TRANSFORMS and "axes" in self.arguments
         return getattr(fft, self.op + "n") if many else _OPERATIONS[self.op]
 
     @property
@@ -158,10 +160,10 @@ class Spec:
             return ROUTINES[self.op].arguments(self.shape, self.options)
         if self.family == "fft":
             options, axes = {name: value for name, value in self.options.items() if name != "taps"}, self.axes
-            many = len(axes) > 1 or self.op not in _TRANSFORMS or bool({"s", "axes"} & options.keys())
+            many = len(axes) > 1 or self.op not in TRANSFORMS or bool({"s", "axes"} & options.keys())
             lengths = {"s": tuple(self.shape[axis] for axis in axes)} if many else {"n": self.shape[axes[0]]}
             return (
-                (lengths if self.op in _FROM_HALF else {})
+                (lengths if self.op in FROM_HALF else {})
                 | options
                 | ({"axes": axes} if many else {"axis": axes[0]})
             )
@@ -174,13 +176,17 @@ class Spec:
         """ "N", "T" or "C", for a product's "a" or "b"."""
         return str(self.options.get(f"trans{operand}", "N")).upper()
 
+    def factors(self, arrays: Sequence[Any]) -> list[Any]:
+        """A product's op(a) and op(b), in any library's arrays."""
+        return [operated(x, self.transposed(name)) for x, name in zip(arrays, "ab", strict=True)]
+
     @property
     def input_shapes(self) -> list[tuple[int, ...]]:
         """A batch is one more leading axis."""
         batch = (self.batch,) * (self.batch > 1)
         if self.family != "gemm":
             shape = list(self.shape)
-            if self.op in _FROM_HALF:
+            if self.op in FROM_HALF:
                 shape[self.axes[-1]] = shape[self.axes[-1]] // 2 + 1
             others = {"filter": [self.shape], "convolve": [(1,) * len(batch) + self.taps]}.get(self.op, [])
             return [(*batch, *shape), *others]
@@ -204,6 +210,14 @@ class Spec:
         if self.placement and overlaps_itself(operands[name := next(reversed(operands))][0]):
             raise ValueError(f"{name} overlaps itself: with its strides, several elements share memory")
         return operands
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the operands that are written."""
+        if self.family != "routine":
+            return [*self.operands][-1:]
+        operation: Operation = self.function.describe(*in_slots(self.operands), **self.arguments)[0]  # type: ignore[attr-defined]
+        return [*operation.operands[operation.inputs :]]
 
     def call(self, arrays: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         """The function's positional and keyword arguments, given an array for each of the operands."""

@@ -9,7 +9,7 @@ from ..core.integers import floor_power_of_two, prime_factors, smooth_from
 from ..core.limits import Limits
 from ..kernels.fft.config import LARGEST_PRIME
 from ..runtime import Device
-from . import products, routine_suites
+from . import products, routine_suites, wide
 from .spec import Spec
 
 SMOOTH_LENGTHS = tuple(n for n in range(2, 4097) if prime_factors(n)[-1] <= LARGEST_PRIME)
@@ -165,6 +165,14 @@ def routines(device: Device) -> list[Spec]:
     return [spec for spec in specs if device.limits.fp64 or "sdot" not in spec.op]
 
 
+def wide_suite(device: Device, seed: int = 0, count: int = wide.COUNT) -> list[Spec]:
+    """A CPU gets smaller problems, since each is timed in many ways."""
+    shrink = 2 if device.limits.is_cpu else 1
+    return wide.drawn(
+        device.limits, array_bytes(device) // shrink**3, _side(device.limits) // shrink, seed, count
+    )
+
+
 SUITES: dict[str, Callable[[Device], list[Spec]]] = {
     "quick": quick,
     "copy": copies,
@@ -184,4 +192,5 @@ SUITES: dict[str, Callable[[Device], list[Spec]]] = {
     "fft-real": real,
     "filter": filters,
     "convolve": convolutions,
+    "wide": wide_suite,
 }

@@ -1,21 +1,25 @@
 """kernsmith bench."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from random import randrange
 from statistics import geometric_mean
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import Console
 
-from ..bench import SUITES, Bench, Result, Spec
+from ..bench import SUITES, Bench, Result, Spec, wide_suite
 from ..bench.page import Page
+from ..bench.wide import COUNT
 from ..core.text import figure
-from ..runtime import current_queue
+from .bench_wide import report_surveys
 from .devices import described
 from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session, writable
 from .output import Report, errors, progress, table
+
+T = TypeVar("T")
 
 
 def bench(
@@ -24,6 +28,10 @@ def bench(
     dtype: Dtype = None,
     batch: Batch = 1,
     suite: Annotated[str | None, typer.Option(help=f"A set of problems: {', '.join(SUITES)}.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the suite wide. By default it is a new one.")] = None,
+    count: Annotated[
+        int | None, typer.Option(help=f"Problems in the suite wide; {COUNT} has every operation.")
+    ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page with charts too.")] = None,
     device: DeviceId = None,
     as_json: Json = False,
@@ -38,23 +46,46 @@ def bench(
         if (name := (suite or "quick").lower()) not in SUITES:
             raise ValueError(f"unknown suite {suite!r}; choose one of {', '.join(SUITES)}")
         page = Page(writable("--html", html)) if html else None
-        correct = _run(report, [spec] if spec else SUITES[name](current_queue().context.device), page)
+        if name != "wide" and (seed is not None or count is not None):
+            raise ValueError("--seed and --count are for --suite wide")
+        if count is not None and count < 1:
+            raise ValueError(f"--count must be at least 1, not {count}")
+        bench = Bench()
+        if name == "wide":
+            seed = randrange(10**6) if seed is None else seed
+            surveys = _each(bench.survey, wide_suite(bench.device, seed, count or COUNT))
+            results = [each.result for each in surveys if each.result]
+            correct = all(each.correct for each in surveys)
+            _name_failed_peers(results)
+            report_surveys(report, bench.device, seed, surveys)
+        else:
+            results = _each(bench.measure, [spec] if spec else SUITES[name](bench.device))
+            correct = all(each.correct for each in results)
+            _name_failed_peers(results)
+            _report(report, bench, results)
+        if page and results:
+            page.write(described(bench.device), results, bench)
     raise typer.Exit(0 if correct else 1)
 
 
-def _run(report: Report, specs: Sequence[Spec], page: Page | None) -> bool:
-    """Says whether every result was right."""
-    bench, results = Bench(), []
+def _each(measure: Callable[[Spec], T], specs: Sequence[Spec]) -> list[T]:
+    found = []
     with progress() as bar:
         task = bar.add_task("", total=len(specs))
         for spec in specs:
             bar.update(task, description=str(spec))
-            results.append(bench.measure(spec))
+            found.append(measure(spec))
             bar.advance(task)
+    return found
+
+
+def _name_failed_peers(results: Sequence[Result]) -> None:
     for result in results:
         for peer, reason in result.failed_peers.items():
             errors.print(f"{peer} is left out of {result.problem}: {reason}")
 
+
+def _report(report: Report, bench: Bench, results: Sequence[Result]) -> None:
     def show(console: Console) -> None:
         console.print(str(bench.device))
         right = "kernsmith", "ceiling", "share", "peers", "ratio"
@@ -74,9 +105,6 @@ def _run(report: Report, specs: Sequence[Spec], page: Page | None) -> bool:
     report.print(
         document, [{name: getattr(each, name) for name in plain} | each.peers for each in results], show
     )
-    if page:
-        page.write(described(bench.device), results, bench)
-    return all(result.correct for result in results)
 
 
 def _line(result: Result) -> list[str]:
