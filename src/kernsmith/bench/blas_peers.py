@@ -93,7 +93,8 @@ class Calling:
 
     def array(self, name: str) -> Any:
         """As the library needs it."""
-        case, array = self._case, self.arrays[name]
+        array: Any = self.arrays[name]
+        case = self._case
         if array.dtype.kind == "i":
             array = self.own[name] = (np.empty if self._on_host else empty)((), self._index)
         elif array.ndim == 2 and name not in _UNSTRIDED and not _lies_by_columns(array):
