@@ -188,12 +188,18 @@ def _readable(result: Any) -> Any:
 
 def _read(result: Any, key: Any, entrant: Entrant) -> HostArray:
     planes = result if isinstance(result, Planar) else [result]
-    values = _joined(
-        [each[key].numpy() if isinstance(each, Array) else np.array(each[key]) for each in planes]
-    )
+    values = _joined([_on_host(each[key]) for each in planes])
     if values.dtype.kind in "iu":
         return np.asarray(values - entrant.first_index)
     return values if entrant.scale == 1 else values * entrant.scale
+
+
+def _on_host(array: Any) -> HostArray:
+    """A copy whose axes lie in the same order, since the host is slow to transpose."""
+    if not isinstance(array, Array):
+        return np.array(array)
+    order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+    return array.transpose(order).numpy().transpose(np.argsort(order))
 
 
 def _same(these: Sequence[HostArray], those: Sequence[HostArray]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..core.dtypes import HostArray
-from ..core.layout import Layout
+from ..core.layout import Layout, raw_bytes
 from ..kernels.family import Judge, Problem
 from ..kernels.fft import judge_convolution, judge_transform
 from ..kernels.gemm import judge_product
@@ -143,8 +143,8 @@ def _routine(spec: Spec, plan: Plan, host: Mapping[str, HostArray], stored: Stor
 
 def _as_posed(result: HostArray, layout: Layout, target: Layout) -> HostArray:
     """An output with the axes that the problem gave it."""
-    if not layout.offset and layout.geometry == Layout.contiguous(result.dtype, result.shape).geometry:
-        memory = np.ascontiguousarray(result)
+    if not layout.offset and (result.dtype, result.strides) == (layout.dtype, layout.byte_strides):
+        memory = raw_bytes(result.ctypes.data, layout.span.stop, result)
     else:
         layout.view(memory := np.empty(layout.span.stop, np.uint8))[...] = result
     return target.signed(target.view(memory))

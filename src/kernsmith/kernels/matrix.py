@@ -20,7 +20,7 @@ from .routine import Routine, shrinkers
 from .scalars import widened
 from .views import View
 
-_HOST_LINES = 256
+_HOST_ELEMENTS, _HOST_BAND_LINES = 1 << 16, 1 << 13
 
 
 @dataclass(frozen=True)
@@ -124,14 +124,13 @@ class Form:
             return [line * (2 * length - line - 1 if self.above else line + 1) // 2 + column]
         return [line, column - line + below if self.storage == "band" else column]
 
-    def pieces(self) -> Iterator["Piece"]:
-        for top in range(0, self.lines, _HOST_LINES):
-            bottom = min(self.lines, top + _HOST_LINES)
-            yield Piece(
-                self,
-                slice(top, bottom),
-                slice(max(0, top - self.below), min(self.length, bottom + self.above)),
-            )
+    def pieces(self, items: int) -> Iterator["Piece"]:
+        """Each fits the host's cache, for a batch of so many items."""
+        step = max(1, _HOST_ELEMENTS // max(1, self.breadth * items))
+        for top in range(0, self.lines, step):
+            bottom = min(self.lines, top + step)
+            columns = slice(max(0, top - self.below), min(self.length, bottom + self.above))
+            yield Piece(self, slice(top, bottom), columns)
 
     def product(
         self, stored: HostArray, x: HostArray, each: Callable[[HostArray], HostArray] = np.asarray
@@ -139,17 +138,47 @@ class Form:
         """The operand times x, on the host. `each` is first applied to the elements of both."""
         x = each(widened(x))
         result = np.zeros((*x.shape[:-1], self.shape[0]), complex if is_complex(stored.dtype) else x.dtype)
-        for piece in self.pieces():
-            block, on_diagonal = piece.read(stored), piece.distances == 0
+        if self.storage == "band":
+            self._add_diagonals(stored, x, each, result)
+            return result
+        for piece in self.pieces(prod(x.shape[:-1])):
+            block = piece.read(stored)
             if self.structure in ("unit", "hermitian"):
-                block = np.where(on_diagonal, 1 if self.structure == "unit" else block.real, block)
+                block[piece.diagonal] = 1 if self.structure == "unit" else block[piece.diagonal].real
+            block = each(block)
             if not self.transposed:
-                result[..., piece.lines] += (each(block) @ x[..., piece.columns, None])[..., 0]
+                result[..., piece.lines] += (block @ x[..., piece.columns, None])[..., 0]
             if self.is_mirrored:
-                block = np.where(on_diagonal, 0, block.conj() if self.structure == "hermitian" else block)
+                block[piece.diagonal] = 0
             if self.is_mirrored or self.transposed:
-                result[..., piece.columns] += (x[..., None, piece.lines] @ each(block))[..., 0, :]
+                result[..., piece.columns] += (x[..., None, piece.lines] @ self._mirror(block))[..., 0, :]
         return result
+
+    def _add_diagonals(
+        self, stored: HostArray, x: HostArray, each: Callable[[HostArray], HostArray], result: HostArray
+    ) -> None:
+        """A band's product. As dense blocks, a narrow band would be nearly all zeros."""
+        for top in range(0, self.lines, _HOST_BAND_LINES):
+            block = np.ascontiguousarray(stored[..., top : top + _HOST_BAND_LINES, :].mT)
+            for distance in range(-self.below, self.above + 1):
+                start, stop = max(top, -distance), min(top + block.shape[-1], self.length - distance)
+                if start >= stop:
+                    continue
+                values = widened(block[..., distance + self.below, start - top : stop - top])
+                if not distance and self.structure in ("unit", "hermitian"):
+                    values = np.ones_like(values) if self.structure == "unit" else values.real
+                values, lines, columns = (
+                    each(values),
+                    slice(start, stop),
+                    slice(start + distance, stop + distance),
+                )
+                if not self.transposed:
+                    result[..., lines] += values * x[..., columns]
+                if distance if self.is_mirrored else self.transposed:
+                    result[..., columns] += self._mirror(values) * x[..., lines]
+
+    def _mirror(self, values: HostArray) -> HostArray:
+        return values.conj() if self.structure == "hermitian" else values
 
 
 class Piece(NamedTuple):
@@ -160,35 +189,29 @@ class Piece(NamedTuple):
     columns: slice
 
     @property
-    def distances(self) -> HostArray:
-        """From the diagonal."""
-        line, column = np.ogrid[self.lines, self.columns]
-        return np.asarray(column - line)
+    def diagonal(self) -> Any:
+        """The key of a square matrix's diagonal in the block."""
+        lines = np.arange(self.lines.start, self.lines.stop)
+        return ..., lines - self.lines.start, lines - self.columns.start
 
     def read(self, stored: HostArray) -> HostArray:
         """With zeros for what does not exist."""
-        inside, outside = self._keys()
-        block = np.zeros(
-            (*stored.shape[: -self.form.axes], *self.distances.shape), widened(stored[..., :0]).dtype
-        )
-        block[inside] = stored[outside]
+        form, top, left = self.form, self.lines.start, self.columns.start
+        if not form.is_bounded:
+            return widened(stored[..., self.lines, self.columns])
+        shape = *stored.shape[: -form.axes], self.lines.stop - top, self.columns.stop - left
+        block = np.zeros(shape, widened(stored[..., :0]).dtype)
+        for line, start, stop in self.ranges():
+            *row, first = form.position(line, start, form.length, form.below)
+            block[..., line - top, start - left : stop - left] = stored[
+                (..., *row, slice(first, first + stop - start))
+            ]
         return block
 
-    def write(self, stored: HostArray, block: HostArray) -> None:
-        inside, outside = self._keys()
-        stored[outside] = block[inside]
-
-    def _keys(self) -> tuple[Any, Any]:
-        """Of the elements that exist, in the block and in the array."""
-        form = self.form
-        if not form.is_bounded:
-            return ..., (..., self.lines, self.columns)
-        distances = self.distances
-        line, column = np.nonzero((-form.below <= distances) & (distances <= form.above))
-        position = form.position(
-            line + self.lines.start, column + self.columns.start, form.length, form.below
-        )
-        return (..., line, column), (..., *position)
+    def ranges(self) -> Iterator[tuple[int, int, int]]:
+        """Each line, with the start and the end of the columns that exist in it."""
+        for line in range(self.lines.start, self.lines.stop):
+            yield line, max(0, line - self.form.below), min(self.form.length, line + self.form.above + 1)
 
 
 @dataclass(frozen=True)
@@ -277,7 +300,7 @@ class MatrixRoutine(Routine[C]):
         form, layout = self.form, self.layouts[self.matrix]
         if form.structure in ("triangular", "unit") and all(layout.strides[-form.axes :]):
             a, diagonal = stored(layout.distinct()), np.arange(form.lines)
-            a[...] = a * (0.25 / sqrt(form.breadth))
+            a *= a.dtype.type(0.25 / sqrt(form.breadth))
             a[(..., *form.position(diagonal, diagonal, form.length, form.below))] += a.dtype.type(1)
 
     @abstractmethod

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from .kernels import Parts, ReduceConfig, Result, fold_parts
 
 _LONGEST_CHAIN = 4096
 """Additions in a row under a default config, which bounds the rounding error of a long sum."""
+_HOST_ELEMENTS, _HOST_RUN = 1 << 16, 64
+"""The judge works on parts that fit the host's cache, but are no shorter than a run."""
 
 
 @dataclass(frozen=True)
@@ -163,17 +166,30 @@ class Reduce(Routine[ReduceConfig]):
         yield step(states, result, parts, merging)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
-        x = widened(read(self.x))
+        x, y = read(self.x), read(self.y) if self.y else None
+        step = max(_HOST_RUN, _HOST_ELEMENTS * x.shape[-1] // max(1, x.size))
+        parts = [np.s_[..., start : start + step] for start in range(0, x.shape[-1] or 1, step)]
         if self.name.startswith("i"):
-            keys = abs(x.real) + abs(x.imag) if self.name[1] == "a" or is_complex(x.dtype) else x
-            keys = keys.astype(self._fold.dtype)
+            signed = self.name[1] != "a" and not is_complex(x.dtype)
+            keys = np.empty(x.shape, self._fold.dtype)
+            for part in parts:
+                keys[part] = x[part] if signed else _magnitudes(x[part])
             expected = keys.argmin(-1) if self.name.endswith("min") else keys.argmax(-1)
             return lambda result: 0.0 if np.array_equal(result, expected) else np.inf
-        terms = (
-            x * widened(read(self.y)) if self.y else abs(x.real) + abs(x.imag) if self.name == "asum" else x
-        )
-        size = np.linalg.norm(terms, axis=-1)
-        exact = size if self.name == "nrm2" else terms.sum(-1)
+        total: Any = 0
+        squares: Any = 0
+        for part in parts:
+            terms = _magnitudes(x[part]) if self.name == "asum" else widened(x[part])
+            terms = terms if y is None else terms * widened(y[part])
+            total, squares = total + terms.sum(-1), squares + np.vecdot(terms, terms).real
+        size = np.sqrt(squares)
+        exact = size if self.name == "nrm2" else total
         if self.scalar_count:
             exact = exact + host_value(self.sb, read, scalars[0].real)
         return judge_sums(np.asarray(exact), size, x.shape[-1], self.target.dtype)
+
+
+def _magnitudes(values: HostArray) -> HostArray:
+    """|re| + |im|."""
+    wide = widened(values)
+    return np.asarray(abs(wide.real) + abs(wide.imag) if is_complex(wide.dtype) else abs(wide))

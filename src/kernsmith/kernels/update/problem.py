@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import Limits
 from ..copy.config import SECTOR_BYTES
 from ..family import FLAG, Arena, Judge, Key, Setting, Settings
-from ..matrix import Form, MatrixRoutine
+from ..matrix import Form, MatrixRoutine, Piece
 from ..routine import group_size, judge_sums
 from ..scalars import Coefficient, host_value, widened
 from ..tiles import TileConfig, Tiling
@@ -119,17 +120,26 @@ class Update(MatrixRoutine[UpdateConfig]):
         yield Step(update_tile, arguments, tiling.groups, config.threads)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
-        x, y, exact = (widened(read(each)) for each in (self.x, self.y or self.x, self.target))
-        alpha, size = host_value(self.alpha, read, scalars[0], 2), abs(exact)
-        hermitian = self.form.structure == "hermitian"
-        mirror = np.conj if hermitian else np.asarray
-        for piece in self.form.pieces():
-            terms = [
-                scalar * left[..., piece.lines, None] * mirror(right[..., None, piece.columns])
-                for scalar, left, right in [(alpha, x, y), (mirror(alpha), y, x)][: self._rank]
-            ]
-            terms.append(piece.read(exact))
-            block = np.sum(terms, 0)
-            piece.write(exact, np.where(piece.distances, block, np.real(block)) if hermitian else block)
-            piece.write(size, np.sum(np.abs(terms), 0))
-        return judge_sums(exact, size, 0, self.target.dtype)
+        """A piece at a time, which the host's cache holds. What does not exist must be as it was."""
+        form, (x, y) = self.form, (widened(read(each)) for each in (self.x, self.y or self.x))
+        alpha, old = host_value(self.alpha, read, scalars[0], 2), read(self.target).copy("K")
+        mirror = np.conj if form.structure == "hermitian" else np.asarray
+
+        def error(piece: Piece, result: HostArray) -> float:
+            exact, found = piece.read(old), piece.read(result)
+            size = abs(exact)
+            for scalar, left, right in [(alpha, x, y), (mirror(alpha), y, x)][: self._rank]:
+                term = scalar * left[..., piece.lines, None] * mirror(right[..., None, piece.columns])
+                exact += term
+                size += abs(term)
+            if form.structure == "hermitian":
+                exact[piece.diagonal] = exact[piece.diagonal].real
+            for line, start, stop in piece.ranges() if form.is_bounded else ():
+                row, left = exact[..., line - piece.lines.start, :], piece.columns.start
+                row[..., : start - left] = row[..., stop - left :] = 0
+                outside = (np.s_[..., line, :start], np.s_[..., line, stop:]) * (form.storage == "dense")
+                if not all(np.array_equal(result[key], old[key]) for key in outside):
+                    return np.inf
+            return judge_sums(exact, size, 0, self.target.dtype)(found)
+
+        return lambda result: float(np.max([error(each, result) for each in form.pieces(prod(self.batch))]))
