@@ -34,7 +34,9 @@ def with_kernsmith(a, b):
     subtract = ks.plan(ks.blas.axpy, gradient, direction, alpha=-1)
 
     def run(steps):
-        subtract(ks.copy(b, direction), ks.copy(ks.copy(zeros, x), gradient))
+        for source, target in ((zeros, x), (zeros, gradient), (b, direction)):
+            ks.copy(source, target)
+        subtract(b, gradient)
         dot(b, b, norm)
         for _ in range(steps):
             dot(direction, multiply(a, direction, image), curvature)
@@ -60,5 +62,5 @@ def noisy_samples(size):
 
 
 if __name__ == "__main__":
-    given = settings(__doc__, cpu_size=4000, gpu_size=10000, steps=50)
+    given = settings(__doc__, cpu_size=4000, gpu_size=8000, steps=50)
     compare(original, with_kernsmith, noisy_samples(given.size), given.steps, tolerance=1e-8)
