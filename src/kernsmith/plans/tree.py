@@ -14,6 +14,9 @@ from ..database import Answer, Target, look_up
 from ..kernels.family import Arena, C, Config, Problem, Setting, Settings
 from ..runtime import Device
 
+_MOST_PARTS = 5000
+"""Of a problem that can be explained but never run. A mistyped size could have billions."""
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -61,7 +64,13 @@ def resolve(
     settings: Settings | None = None,
 ) -> Node:
     """All the way down to steps. Of the `settings`, it applies those for smaller problems."""
-    numbers, given = count(1), by_problem(settings)
+    numbers, parts, given = count(1), count(1), by_problem(settings)
+    fits = problem.traffic <= 2 * device.memory
+
+    def part(each: Step | Problem[Any]) -> Step | Node:
+        if next(parts) > _MOST_PARTS and not fits:
+            raise ValueError(f"this problem does not fit {device}, and has too many steps to list")
+        return each if isinstance(each, Step) else node(each, None)
 
     def node(problem: Problem[Any], answer: Answer[Any] | None) -> Node:
         number = next(numbers)
@@ -70,12 +79,7 @@ def resolve(
         except ConfigError as error:
             raise ConfigError(f"in problem {number}, {error}") from None
         lowered = problem.lower(answer.config, device.limits, arena)
-        return Node(
-            number,
-            problem,
-            answer,
-            tuple(each if isinstance(each, Step) else node(each, None) for each in lowered),
-        )
+        return Node(number, problem, answer, tuple(map(part, lowered)))
 
     tree = node(problem, choice if isinstance(choice, Answer) else Answer(choice, None))
     if unknown := given.keys() - range(1, following := next(numbers)):
