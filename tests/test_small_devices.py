@@ -11,8 +11,7 @@ from test_bandwidth_kernel import MIXED, check, drawn
 
 import kernsmith as ks
 from kernsmith.bench import Spec
-from kernsmith.bench.case import Case, Stock
-from kernsmith.bench.routine_case import RoutineCase
+from kernsmith.bench.case import Case
 from kernsmith.core.limits import Limits
 from kernsmith.explain.targets import AbsentDevice
 from kernsmith.kernels import FAMILIES
@@ -71,8 +70,7 @@ def test_the_default_is_right_in_groups_of_any_width(problem, width, device):
         max_threads=width, shared_bytes=16384, fp64=False, simd_bytes=0, architecture="generic"
     )
     with ks.device(small):
-        spec = Spec.read(problem)
-        case = RoutineCase(spec) if spec.family == "routine" else Case(spec, Stock())
+        case = Case(Spec.read(problem))
         assert case.error(case.run) <= 1
     assert max(step.threads for step in case.plan.steps) <= width
 
