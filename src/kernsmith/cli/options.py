@@ -1,7 +1,7 @@
 """What the commands share: common options, and exit codes. 1 is a failed check or run, and 2 bad input."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +14,8 @@ from ..runtime import Device
 from ..runtime import device as use_device
 from ..runtime.selection import find_device
 from .output import errors
+
+_MOST_BYTES = 1 << 55
 
 Words = Annotated[
     list[str] | None,
@@ -41,10 +43,17 @@ def new_app() -> typer.Typer:
 
 def problem_in(words: list[str] | None, dtype: str | None, batch: int) -> Spec | None:
     if words:
-        return Spec.parse(" ".join(words).split() or words, dtype, batch)
+        return _addressable(Spec.parse(" ".join(words).split() or words, dtype, batch))
     if dtype or batch != 1:
         raise ValueError("--dtype and --batch describe a problem, such as: fft 1024 --batch 100")
     return None
+
+
+def _addressable(spec: Spec) -> Spec:
+    with suppress(OverflowError):
+        if all(each.span.stop < _MOST_BYTES for planes in spec.operands.values() for each in planes):
+            return spec
+    raise ValueError(f"an array of this problem would span over {_MOST_BYTES >> 50} PiB")
 
 
 def writable(option: str, path: Path) -> Path:

@@ -30,6 +30,7 @@ class Identity(NamedTuple):
     def of(
         name: str, vendor: str = "", type: str = "", architecture: str = "", backend: str = ""
     ) -> "Identity":
+        name = name.replace("\0", "")  # which a tuner may have copied from OpenCL's answer
         type = "" if type.strip().lower() in ("default", "all") else type.strip().lower()
         vendor = _vendor(vendor.strip(), name.strip())
         return Identity(_name(name, type), vendor, type, _architecture(architecture), backend.strip().lower())

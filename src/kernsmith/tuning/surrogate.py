@@ -22,7 +22,7 @@ class Features:
 
     def __init__(self, configs: Sequence[Mapping[str, Any]]) -> None:
         names = sorted({name for config in configs for name in config})
-        values = {name: sorted({config.get(name) for config in configs}, key=repr) for name in names}
+        values = {name: sorted({_value(config, name) for config in configs}, key=repr) for name in names}
         self._values = {name: each for name, each in values.items() if len(each) > 1}
         plain = self._plain(configs)
         counts = [len(np.unique(column)) for column in plain.T]
@@ -41,7 +41,7 @@ class Features:
     def _plain(self, configs: Sequence[Mapping[str, Any]]) -> HostArray:
         columns = [np.zeros((len(configs), 0))]
         for name, known in self._values.items():
-            given = [config.get(name) for config in configs]
+            given = [_value(config, name) for config in configs]
             codes = {value: _encode(value, known) for value in set(given)}
             columns.append(np.array([codes[value] for value in given]))
         return np.hstack(columns)
@@ -49,6 +49,15 @@ class Features:
     def _with_pairs(self, plain: HostArray) -> HostArray:
         first, second = plain[:, self._pairs[0]], plain[:, self._pairs[1]]
         return np.hstack([plain, first + second, first - second])
+
+
+def _value(config: Mapping[str, Any], name: str) -> Any:
+    """Another tool's may be anything that JSON holds. What is no ordinary number counts as a label."""
+    value = config.get(name)
+    if isinstance(value, tuple):
+        return value if all(isinstance(part, int) for part in value) else repr(value)
+    is_ordinary = isinstance(value, int | float) and (value == 0 or 1e-30 < abs(value) < 1e30)
+    return value if is_ordinary or isinstance(value, str | None) else repr(value)
 
 
 def _encode(value: Any, known: Sequence[Any]) -> list[float]:

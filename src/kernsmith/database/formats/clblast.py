@@ -6,7 +6,7 @@ from typing import Any
 
 from ..identity import CUT, Identity
 from ..records import Section, spell
-from .common import Reading, clblast_key, whole
+from .common import Reading, clblast_key, parts, text_of, whole
 
 _OLD_KERNELS = {
     "CopyMatrix": "CopyMatrixFast",
@@ -38,7 +38,8 @@ def read_database(document: Mapping[str, Any], reading: Reading) -> None:
             read_tuner_output(part, reading)
             continue
         reading.sections.append(section := _section(part, part["kernel"]))
-        for values, time in part["results"]:
+        for record in part["results"]:
+            values, time = parts(record, "values", "time")
             if len(names := part["parameter_names"]) != len(numbers := values.split(",")):
                 raise ValueError(f"the record {values} does not have one value each for {', '.join(names)}")
             reading.add_timed(section, dict(zip(names, map(whole, names, numbers), strict=True)), time)
@@ -70,6 +71,7 @@ def _section(document: Mapping[str, Any], kernel: str) -> Section:
     arguments = {
         name: _scalar(field(name)) for name in document if name.startswith("arg_") and name not in _SIZES
     }
+    kernel = text_of("kernel", kernel).strip()
     kernel = _OLD_KERNELS.get(kernel, kernel)
     hardware = {name: field(name) for name in ("device_core_clock", "device_compute_units")}
     variant = spell({"kernel": kernel, **arguments, **hardware})

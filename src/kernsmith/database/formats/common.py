@@ -1,6 +1,7 @@
 """What the readers share."""
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -37,7 +38,7 @@ class Reading:
         config = config_of(section, parameters)
         try:
             seconds = float(milliseconds) / 1000
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             seconds = math.nan
         if is_time(seconds, section.key):
             section.add(config, Trial(seconds))
@@ -52,10 +53,23 @@ def is_time(seconds: float, key: Key) -> bool:
 
 def whole(name: str, value: Any) -> int:
     """A whole number, written as a number or as text."""
-    with suppress(TypeError, ValueError):
+    with suppress(TypeError, ValueError, OverflowError):
         if (number := float(value)).is_integer():
             return int(number)
-    raise ValueError(f"{name} is {value!r}, not a whole number")
+    raise ValueError(f"{name} is {reprlib.repr(value)}, not a whole number")
+
+
+def parts(record: Any, *names: str) -> list[Any]:
+    """A list with one item for each of the names."""
+    if not isinstance(record, list) or len(record) != len(names):
+        raise ValueError(f"expected a list of {', '.join(names)}, not {reprlib.repr(record)}")
+    return record
+
+
+def text_of(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{name} is {reprlib.repr(value)}, not text")
+    return value
 
 
 def as_numbers(config: Mapping[str, Any]) -> dict[str, Any]:

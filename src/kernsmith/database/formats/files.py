@@ -68,7 +68,9 @@ def _read_file(name: str, open_file: Callable[[], IO[Any]], named: bool, depth: 
         reading = Reading(name, error=f"its structure is not that of its format ({error})")
     except OSError as error:
         reading = Reading(name, error=error.strerror or str(error))
-    except (ValueError, RuntimeError, EOFError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        reading = Reading(name, error=f"its packing is damaged ({str(error) or 'it ends too soon'})")
+    except (ValueError, RuntimeError, csv.Error) as error:
         reading = Reading(name, error=str(error))
     yield reading
 
@@ -108,3 +110,5 @@ def _load_json(text: str, reading: Reading) -> Any:
         if (document := kernel_tuner.close_cache(text, reading)) is None:
             raise ValueError(f"it is not valid JSON: {error}") from None
         return document
+    except ValueError:
+        raise ValueError("it holds a number of thousands of digits") from None

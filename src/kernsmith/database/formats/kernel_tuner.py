@@ -8,7 +8,7 @@ from typing import Any
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import Section, Trial, spell
-from .common import Reading, as_numbers, clblast_key, config_of
+from .common import Reading, as_numbers, clblast_key, config_of, text_of
 
 _FAILED_TIME = 1e20
 """Older versions record a failure as this, and newer ones by its name."""
@@ -53,8 +53,9 @@ def read_cache(document: Mapping[str, Any], reading: Reading) -> None:
 
 def _section(document: Mapping[str, Any], precision: Any) -> Section:
     """Of CLBlast's Xgemm if there is a precision, and else of a kernel that kernsmith does not know."""
-    name, kernel, size = document["device_name"], document["kernel_name"], document.get("problem_size")
-    if not (name and name.strip()):
+    name, size = document["device_name"], document.get("problem_size")
+    kernel = text_of("kernel_name", document["kernel_name"])
+    if not (name and text_of("device_name", name).strip()):
         raise KeyError("device_name")
     given = size if isinstance(size, list) else [size]
     sizes = [int(found[1]) for each in given if (found := re.fullmatch(r"([1-9]\d*)(\.0)?", str(each)))]

@@ -10,7 +10,7 @@ from ...core.text import inert, uninert
 from ...kernels.family import Key
 from ..identity import Identity
 from ..records import IMPORTED, MEASURED, STATUSES, Section, Trial, spell
-from .common import Reading, UnknownFormatError, as_numbers, is_time, whole
+from .common import Reading, UnknownFormatError, as_numbers, is_time, parts, text_of, whole
 
 FORMAT, VERSION = "kernsmith tuning results", 1
 _TYPES = ("gpu", "cpu", "accelerator", "")
@@ -37,7 +37,8 @@ def read_json(document: Mapping[str, Any], reading: Reading) -> None:
         )
     for part in document["sections"]:
         reading.sections.append(section := _section(part, part["details"]))
-        for config, seconds, status, detail in part["trials"]:
+        for trial in part["trials"]:
+            config, seconds, status, detail = parts(trial, "config", "seconds", "status", "detail")
             _add(reading, section, config, seconds, status, detail, is_winner=config == part["winner"])
 
 
@@ -114,6 +115,10 @@ def _head(section: Section) -> dict[str, Any]:
 
 
 def _section(head: Mapping[str, Any], details: Any) -> Section:
+    head = {name: head[name] if name == "generator" else text_of(name, head[name]) for name in _HEAD}
+    if not isinstance(details, dict):
+        raise ValueError("the details must be a JSON object")
+    text_of("the kernel", details.get("kernel", ""))
     origin = head["origin"].lower()
     if origin not in (MEASURED, *IMPORTED):
         raise ValueError(f"the origin {head['origin']!r} is unknown")
@@ -128,7 +133,7 @@ def _section(head: Mapping[str, Any], details: Any) -> Section:
     generator = whole("generator", head["generator"])
     if not (family and min(shape, default=0) >= 0 and 0 <= generator < 1 << 31):
         raise ValueError("a section needs a family, and sizes and a generator that are not negative")
-    return Section(device, key, origin, head["driver"].strip(), generator, head["variant"], dict(details))
+    return Section(device, key, origin, head["driver"].strip(), generator, head["variant"], details)
 
 
 def _add(
@@ -136,7 +141,9 @@ def _add(
 ) -> None:
     if status not in STATUSES:
         raise ValueError(f"the status {status!r} is unknown")
-    text = spell(dict(config) if ":" in section.key.family else as_numbers(config))
+    if not isinstance(config, dict):
+        raise ValueError("a config must be a JSON object")
+    text = spell(config if ":" in section.key.family else as_numbers(config))
     is_sound = section.origin == "clblast-table" if seconds is None else is_time(seconds, section.key)
     if status == "ok" and not is_sound:
         reading.refused.append(f"the record {text} has the time {seconds}")
