@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from ..codegen.hints import takes_ptx
 from ..core.errors import ConfigError, DeviceError
 from ..kernels.transfer import TransferConfig
 from .buffers import Mismatch
@@ -131,7 +130,7 @@ def _remark_on(case: Case, machine: Machine, method: Method) -> None:
                 machine.note(
                     f"{executor} cannot honour non-temporal loads: a CPU caches ordinary memory anyway"
                 )
-            elif config.temporal and not (limits.is_cpu or takes_ptx(limits)):
+            elif config.temporal and not (limits.is_cpu or limits.takes_ptx):
                 machine.note(f"on {executor}, non-temporal accesses are a hint that its compiler may drop")
         else:
             loads[executor] += workers

@@ -15,7 +15,7 @@ from .output import Report, table
 def devices(context: typer.Context, as_json: Json = False, as_csv: Csv = False, debug: Debug = False) -> None:
     """List the devices, their limits, and the tuning entry that a large float32 product gets on each."""
     with session(context, debug):
-        report, default = Report(as_json, as_csv), runtime.current_queue().context.device
+        report, default = Report(as_json, as_csv), runtime.current_device()
         rows = [
             described(each) | {"tuning": _entry(each), "default": each == default}
             for each in runtime.devices()

@@ -14,9 +14,8 @@ from ..explain import Plan, plan
 from ..explain.explanation import Explanation
 from ..explain.resources import Reports
 from ..explain.targets import absent, double_of
-from ..runtime import Device
-from ..runtime.selection import current_device
-from .options import Batch, Debug, DeviceId, Dtype, Json, Words, problem_in, session
+from ..runtime import Device, current_device
+from .options import Batch, Debug, DeviceId, Dtype, Json, Words, required_problem, session
 from .output import Report, errors
 
 
@@ -43,7 +42,7 @@ def explain(
             raise ValueError("give either --device or --target")
         if export is None and (data, seed) != (None, None):
             raise ValueError("--data and --seed go with --export")
-        spec = required(problem_in(words, dtype, batch))
+        spec = required_problem(words, dtype, batch)
         planned = plan_for(spec, double_of(current_device()) if target is None else absent(target))
         reports = Reports(
             planned.device, True if compiler is None and export else compiler, headstart.started
@@ -65,12 +64,6 @@ def explain(
         if headstart.started and reports.running:  # a compiler cannot be stopped, nor unloaded while it runs
             sys.stdout.flush()
             os._exit(0)
-
-
-def required(spec: Spec | None) -> Spec:
-    if spec is None:
-        raise ValueError("name a problem, such as: gemm 1024x1024x1024")
-    return spec
 
 
 def plan_for(spec: Spec, device: Device) -> Plan:

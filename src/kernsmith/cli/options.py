@@ -49,6 +49,12 @@ def problem_in(words: list[str] | None, dtype: str | None, batch: int) -> Spec |
     return None
 
 
+def required_problem(words: list[str] | None, dtype: str | None, batch: int) -> Spec:
+    if (spec := problem_in(words, dtype, batch)) is None:
+        raise ValueError("name a problem, such as: gemm 1024x1024x1024")
+    return spec
+
+
 def _addressable(spec: Spec) -> Spec:
     with suppress(OverflowError):
         if all(each.span.stop < _MOST_BYTES for planes in spec.operands.values() for each in planes):

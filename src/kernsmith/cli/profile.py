@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ..runtime.selection import current_device
-from .explain import plan_for, required
-from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session, writable
+from ..runtime import current_device
+from .explain import plan_for
+from .options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, required_problem, session, writable
 from .output import Report, errors
 
 
@@ -27,7 +27,7 @@ def profile(
 ) -> None:
     """Time each step of a call on the device, and set it against the roofline."""
     with session(context, debug, device):
-        report, spec = Report(as_json, as_csv), required(problem_in(words, dtype, batch))
+        report, spec = Report(as_json, as_csv), required_problem(words, dtype, batch)
         trace = trace and writable("--trace", trace)
         measured = plan_for(spec, current_device()).profile(runs=runs)
         document = {"problem": str(spec), **measured.to_dict()}

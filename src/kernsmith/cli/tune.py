@@ -17,7 +17,7 @@ from ..bench import Spec
 from ..bench.spec import spell_settings
 from ..core.text import figure
 from ..database import Store
-from ..runtime import current_queue
+from ..runtime import current_device
 from ..runtime.selection import find_device
 from ..tuning import Attempt
 from ..tuning.cluster import crews_at
@@ -79,7 +79,7 @@ def tune(
             raise ValueError("--prior and --evaluations go with --replay")
         if spec:
             spec.posed()
-        Store(writable=True).__exit__()  # so that a damaged database stops this before any work is done
+        Store(writable=True).close()  # so that a damaged database stops this before any work is done
         found = None if program is None else program_tasks(program, device, options.budget)
         rows: list[Row] = []
         try:
@@ -99,7 +99,7 @@ def _here(
     if found:
         work = {find_device(name): tasks for name, tasks in found.items()}
     else:
-        device = current_queue().context.device
+        device = current_device()
         work = {device: given_tasks(spec, device.limits, options.budget)}
     for device, tasks in work.items():
         with Station(device) as station:

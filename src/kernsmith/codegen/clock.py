@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..core.limits import Limits
-from .hints import takes_ptx
 from .ptx import Made, asm
 from .values import Value
 
@@ -11,7 +10,7 @@ NANOSECONDS = np.dtype("u8")
 
 
 def has_clock(limits: Limits) -> bool:
-    return takes_ptx(limits)
+    return limits.takes_ptx
 
 
 def now(after_stores: bool = False) -> Value:

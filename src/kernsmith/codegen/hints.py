@@ -5,7 +5,6 @@ NVIDIA's compilers take PTX's cache-streaming operator, in CUDA and OpenCL. Othe
 
 from collections.abc import Sequence
 
-from ..core.limits import Limits
 from .indices import Index
 from .listing import current
 from .memory import Memory
@@ -13,14 +12,10 @@ from .ptx import Made, asm
 from .values import Real, Value, define, lane, spell, spell_vector
 
 
-def takes_ptx(limits: Limits) -> bool:
-    return limits.backend == "cuda" or limits.architecture.startswith("sm_")
-
-
 def load_once(memory: Memory, index: Index, count: int) -> list[Real]:
     """1, 2 or 4 consecutive elements of global memory, aligned as a whole."""
     listing, dtype, pointer = current(), memory.dtype, memory.at(index)
-    if not takes_ptx(listing.dialect.limits):
+    if not listing.dialect.limits.takes_ptx:
         kind = listing.dialect.type(dtype, count)
         vector = define(f"__builtin_nontemporal_load((__global const {kind}*){pointer.name})", dtype, count)
         return [lane(vector, which) for which in range(count)]
@@ -31,7 +26,7 @@ def load_once(memory: Memory, index: Index, count: int) -> list[Real]:
 def store_once(memory: Memory, index: Index, reals: Sequence[Real]) -> None:
     """The counterpart of `load_once`."""
     listing, dtype, pointer, count = current(), memory.dtype, memory.at(index), len(reals)
-    if not takes_ptx(listing.dialect.limits):
+    if not listing.dialect.limits.takes_ptx:
         kind = listing.dialect.type(dtype, count)
         listing.line(
             f"__builtin_nontemporal_store({spell_vector(reals, dtype)}, (__global {kind}*){pointer.name});"

@@ -31,6 +31,11 @@ class Limits:
         return int(self.architecture[3:]) if re.fullmatch(r"sm_\d+", self.architecture) else 0
 
     @property
+    def takes_ptx(self) -> bool:
+        """Whether kernels may hold NVIDIA's own instructions, which its OpenCL allows too."""
+        return self.backend == "cuda" or self.architecture.startswith("sm_")
+
+    @property
     def is_hopper(self) -> bool:
         return self.architecture == "sm_90"
 

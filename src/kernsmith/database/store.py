@@ -80,6 +80,9 @@ class Store:
         return self
 
     def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._sql.close()
 
     def sections(self, where: str = "1", *values: Any, **named: Any) -> list[Section]:

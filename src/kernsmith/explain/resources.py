@@ -1,7 +1,6 @@
 """What a kernel takes of a compute unit, as far as its compiler tells."""
 
 import json
-import os
 import re
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic
@@ -11,6 +10,7 @@ from ..codegen import Source, Step
 from ..codegen.ptx import WARP
 from ..core import cache
 from ..core.errors import DeviceError
+from ..core.host import usable_cores
 from ..core.integers import ceil_div, round_up
 from ..core.limits import Limits
 from ..runtime import Device
@@ -36,7 +36,7 @@ class Reports:
     def __init__(self, device: Device, compiler: bool | None, start: float | None = None) -> None:
         self._device, self._compiler = device, compiler
         self._deadline = None if compiler else (start or monotonic()) + _PATIENCE
-        self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._pool = ThreadPoolExecutor(usable_cores())
         self._asked: dict[Kernel, Future[dict[str, int]] | dict[str, Any]] = {}
 
     def ask(self, kernel: Kernel) -> None:

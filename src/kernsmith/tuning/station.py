@@ -1,7 +1,6 @@
 """Where trials run: one device, with processes that compile for it and one that measures on it."""
 
 import math
-import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from time import monotonic
 from typing import Any, Protocol, Self, TypeVar
 
 from ..core.errors import DeviceError
+from ..core.host import usable_cores
 from ..database import Target, Trial
 from ..runtime import Device
 from . import errands
@@ -64,7 +64,7 @@ class Station:
         environment = {"KERNSMITH_CACHE": str(cache), "KERNSMITH_RECORD": ""}
         # A compiler that is stopped leaves half an entry in PoCL's cache, on which later processes abort.
         environment |= {"POCL_CACHE_DIR": str(cache / "pocl"), "POCL_KERNEL_CACHE": "0"}
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         # Each OpenCL compiler needs a context, and so some of the device's memory.
         count = max(1, min(cores - (not device.limits.is_cpu), 16 if device.limits.backend == "cuda" else 6))
         self._compilers = [Worker(environment | {"OPENBLAS_NUM_THREADS": "1"}) for _ in range(count)]

@@ -7,8 +7,8 @@ import typer
 from ...bench.spec import spell_settings
 from ...core.limits import Limits
 from ...database import Identity, Target, look_up
-from ...runtime import current_queue
-from ..options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, problem_in, session
+from ...runtime import current_device
+from ..options import Batch, Csv, Debug, DeviceId, Dtype, Json, Words, required_problem, session
 from ..output import Report
 
 
@@ -27,14 +27,12 @@ def lookup(
 ) -> None:
     """Show which config a problem gets, which level answered, and why."""
     with session(context, debug, device):
-        report = Report(as_json, as_csv)
-        if (spec := problem_in(words, dtype, batch)) is None:
-            raise ValueError("name a problem, such as: gemm 1024x1024x1024")
+        report, spec = Report(as_json, as_csv), required_problem(words, dtype, batch)
         if name or vendor or architecture:
             identity = Identity.of(name or "unnamed", vendor, "gpu", architecture)
             target = Target(identity, Limits("opencl", identity.architecture, 32, 1024, 48 << 10))
         else:
-            target = Target.of(current_queue().context.device)
+            target = Target.of(current_device())
         problem, _ = spec.posed()
         answer = look_up(problem, target)
         entry, settings = answer.entry, answer.config.settings

@@ -4,7 +4,6 @@ The driver passes them through a pinned buffer on one core, which is several tim
 """
 
 import ctypes
-import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuda.bindings import driver as cu
 
+from ...core.host import usable_cores
 from .driver import check
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 LEAST_BYTES = 2 << 20
 """A smaller copy is over before other threads have woken."""
-_LANES = min(8, os.cpu_count() or 1)
+_LANES = min(8, usable_cores())
 _LEAST_PIECE, _MOST_PIECE = 1 << 20, 4 << 20
 
 
