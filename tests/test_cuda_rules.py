@@ -17,7 +17,7 @@ from kernsmith.runtime.cuda import context, driver, queue  # noqa: E402
 from kernsmith.runtime.cuda import device as discovery  # noqa: E402
 
 Status = cu.CUresult
-LARGE = 1 << 24
+LARGE = 1 << 28
 
 
 class Driver:
@@ -86,7 +86,7 @@ def test_spare_blocks_are_given_up_before_memory_runs_out(fake):
     fake.answers["cuMemAllocFromPoolAsync"] = lambda *_: (0, 512) if fake.calls["cuMemFreeAsync"] else (full,)
     assert own.allocate(LARGE).address == 512
     fake.answers["cuMemAllocFromPoolAsync"] = lambda *_: (full,)
-    with pytest.raises(ks.OutOfMemoryError, match="16,777,216 bytes"):
+    with pytest.raises(ks.OutOfMemoryError, match="268,435,456 bytes"):
         own.allocate(LARGE)
 
 

@@ -44,6 +44,22 @@ def test_tiny_matrices_in_any_layout_and_config(any_limits, data):
     check_gemm(data.draw, any_limits, (1, 2, 3, 4, 7, 8, 16), tiny_config, placed_by=mostly_dense)
 
 
+@given(data=st.data())
+def test_a_row_or_column_in_any_layout(any_limits, data):
+    check_gemm(data.draw, any_limits, (1, 1, 33, 300), lambda draw, dtype: None, (2, 17, 200))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("m", "n", "family"), [(1, 1, "reduce"), (70, 1, "matvec"), (1, 70, "matvec")])
+def test_a_row_or_column_runs_on_the_vector_kernels(device, dtype, m, n, family):
+    if not usable([dtype], device):
+        pytest.skip("no double precision")
+    a, b = random((2, m, 900), dtype), random((2, 900, n), dtype, 1)
+    plan = ks.plan(ks.matmul, a, b)
+    assert [node.problem.family for node in plan._binding.schedule(None).trees[0].nodes] == ["gemm", family]
+    assert_product(plan(a, b), a, b)
+
+
 @pytest.mark.parametrize(
     ("m", "n", "k"), [(2, 2, 2), (3, 3, 3), (4, 1, 4), (13, 5, 9), (24, 24, 24), (33, 33, 33)]
 )
@@ -214,3 +230,17 @@ def test_scratch_is_one_packed_copy_of_each_operand():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(random((2, 3)))
+
+
+def test_an_empty_sum_ignores_alpha():
+    a, c = np.zeros((3, 0), "float32"), random((3, 3))
+    assert np.array_equal(ks.blas.gemm(a, a.T, c.copy(), alpha=np.inf, beta=2), 2 * c)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "complex128"])
+def test_a_result_too_large_for_the_cache(device, dtype):
+    if not usable([dtype], device):
+        pytest.skip("no double precision")
+    shapes = ((48 << 20) // 2048 // np.dtype(dtype).itemsize, 32), (32, 2048)
+    a, b = (np.random.default_rng(0).integers(-3, 4, shape).astype("float32") for shape in shapes)
+    assert np.array_equal(ks.matmul(a.astype(dtype), b.astype(dtype)), a @ b)

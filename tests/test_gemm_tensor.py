@@ -13,7 +13,7 @@ from support import FLOATS, assert_product, mostly_dense, random
 import kernsmith as ks
 from kernsmith.kernels.gemm import problem
 
-WARPS, HOPPER, TURNED = 1, 2, 3
+WARPS, HOPPER, TURNED, DOUBLES = 1, 2, 3, 5
 SINGLE = ["float32", "complex64"]
 
 
@@ -88,6 +88,13 @@ def hopper_config(draw, dtype):
     )
 
 
+def doubles_config(draw, dtype):
+    (across, down), unit = one_of(draw, (2, 4), (4, 2), (2, 2), (1, 4)), 8 if "complex" in dtype else 16
+    tile = {"MWG": unit * across * one_of(draw, 1, 2, 3), "NWG": unit * down * one_of(draw, 16 // unit, 2)}
+    shape = {"MWARPS": across, "NWARPS": down, "KWG": one_of(draw, unit, 2 * unit)}
+    return common_config(draw) | tile | shape | {"ENGINE": DOUBLES}
+
+
 @given(data=st.data())
 def test_warps_in_any_layout_and_config(device, data):
     with ks.device(with_tensor_cores(device, WARPS)) as chosen:
@@ -99,6 +106,13 @@ def test_hopper_in_any_layout_and_config(device, data):
     with ks.device(with_tensor_cores(device, HOPPER)) as chosen:
         types = ["float16", "bfloat16", *SINGLE]
         check_gemm(data.draw, chosen, (1, 7, 40, 72), hopper_config, (32, 35, 136), types, mostly_dense)
+
+
+@given(data=st.data())
+def test_doubles_in_any_layout_and_config(device, data):
+    with ks.device(with_tensor_cores(device, DOUBLES)) as chosen:
+        types = ["float64", "complex128"]
+        check_gemm(data.draw, chosen, (1, 7, 40, 72), doubles_config, (1, 16, 35, 70), types, mostly_dense)
 
 
 def test_double_precision_before_hopper(device):
@@ -217,8 +231,10 @@ def test_a_product_with_too_much_scratch_runs_in_panels(hopper, monkeypatch, bat
         ("float32", 64, {"ENGINE": WARPS, "VWM": 4}, "unknown parameter VWM"),
         ("float64", 64, {"ENGINE": WARPS, "MWG": 8, "NWG": 16, "MWARPS": 1, "NWARPS": 1}, "more than 128"),
         ("float64", 64, {"ENGINE": HOPPER}, "single or half precision"),
+        ("float32", 64, {"ENGINE": DOUBLES}, "needs double precision"),
+        ("float64", 64, {"ENGINE": DOUBLES, "MWARPS": 1, "NWARPS": 1}, "is 4 or 8"),
         ("float16", 65, {"ENGINE": 4}, "from 1 to 64"),
-        ("float16", 64, {"ENGINE": 7}, "ENGINE is one of"),
+        ("float16", 64, {"ENGINE": 9}, "ENGINE is one of"),
     ],
 )
 def test_an_illegal_config_names_its_constraint(hopper, dtype, k, config, message):

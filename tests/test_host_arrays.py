@@ -5,6 +5,7 @@ import pytest
 from support import assert_product, random
 
 import kernsmith as ks
+from kernsmith.plans import ferry, forget_bindings
 from kernsmith.plans.ferry import Ferry
 
 VIEWS = {
@@ -18,11 +19,14 @@ VIEWS = {
 }
 
 
-@pytest.fixture
-def carried(any_limits, monkeypatch):
+@pytest.fixture(params=["together", "singly"])
+def carried(request, any_limits, monkeypatch):
     """The results of the short path. No device borrows host memory, as a GPU does not."""
     results, carry = [], Ferry.carry
     monkeypatch.setattr(type(any_limits.queue), "borrow", lambda queue, data: None)
+    if request.param == "singly":
+        monkeypatch.setattr(ferry, "DOCK_BYTES", 0)
+    forget_bindings()
     monkeypatch.setattr(Ferry, "carry", lambda *each: results.append(carry(*each)) or results[-1])
     return results
 
@@ -37,7 +41,7 @@ def test_repeated_calls_see_new_values_and_scalars(carried, view):
         a, b = a.astype("float32"), b.astype("float32")
         assert_product(c.astype("float32"), a, b, seed + 1, beta, old)
         assert np.array_equal(bases[2][1::2, 6::2], untouched)
-    assert bool(carried) == (view not in ("reversed", "swapped bytes"))
+    assert bool(carried) == (view != "swapped bytes")
 
 
 def test_repeated_calls_return_new_results(carried):

@@ -51,6 +51,8 @@ PRELUDE = """
 #define __umulhi(a, b) (unsigned)((unsigned long)(a) * (b) >> 32)
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, (float)(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, (unsigned)(x))
+#define __double_as_longlong(x) __builtin_bit_cast(long, x)
+#define __longlong_as_double(x) __builtin_bit_cast(double, x)
 #define fabsf __builtin_fabsf
 #define fabs __builtin_fabs
 #define fmax __builtin_fmax

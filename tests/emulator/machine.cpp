@@ -203,7 +203,7 @@ void copy_box(Operands o, int multicast, int) {
       int64_t at[3] = {as<int>(o[4]), as<int>(o[3]) + i / map.box[2], as<int>(o[2]) + i % map.box[2]}, offset = 0;
       bool inside = true;
       for (int axis = 0; axis < 3; axis++) inside &= at[axis] < map.shape[axis], offset += at[axis] * map.strides[axis];
-      uint32_t value = 0;
+      uint64_t value = 0;
       if (inside) memcpy(&value, map.address + offset, map.size);
       if (map.rounds) value = rounded(as<float>(&value), 13) << 13;
       memcpy(shared_at(swizzled(target + i * map.size, span), map.size, &group), &value, map.size);

@@ -60,7 +60,7 @@ class Mirror(Array):
         self._host = self._moved = host
         allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
         if allocation is None:
-            if not host.is_regular or len(layout.span) > layout.distinct().nbytes:
+            if not host.is_regular or layout.span.start or len(layout.span) > layout.distinct().nbytes:
                 self._moved = host.compacted()
                 layout = self._moved.layout
             data = self._moved.span

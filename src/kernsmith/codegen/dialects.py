@@ -134,14 +134,16 @@ class Cuda(Dialect):
         return f"{self.type(dtype, len(parts))}{{{', '.join(parts)}}}"
 
     def stream(self, pointer: str, dtype: DType, lanes: int, value: str) -> str:
-        if dtype not in (float32, float64) or lanes != 2:
+        if lanes == 1 or (words := lanes * dtype.itemsize // 4) < 2:
             return super().stream(pointer, dtype, lanes, value)
-        bits, code = 8 * dtype.itemsize, dtype.char
+        places = ", ".join(f"%{i + 1}" for i in range(words))
+        operands = ", ".join(f'"r"(w.w[{i}])' for i in range(words))
         self.definitions[
-            f"__device__ void stream({self.type(dtype)}* p, {self.type(dtype, 2)} v) {{ asm volatile("
-            f'"st.global.cs.v2.f{bits} [%0], {{%1, %2}};" :: "l"(p), "{code}"(v.s0), "{code}"(v.s1)); }}'
+            f"__device__ void stream{lanes}({self.type(dtype)}* p, {self.type(dtype, lanes)} v) {{ "
+            f"union {{ {self.type(dtype, lanes)} v; uint w[{words}]; }} w = {{v}}; "
+            f'asm volatile("st.global.cs.v{words}.b32 [%0], {{{places}}};" :: "l"(p), {operands}); }}'
         ] = None
-        return f"stream({pointer}, {value})"
+        return f"stream{lanes}({pointer}, {value})"
 
     def prefetch(self, pointer: str, nbytes: int) -> str:
         if nbytes < 2 * ALIGNMENT:

@@ -18,9 +18,9 @@ _LOAD = re.compile(rf"(?:\*\({_TYPE}\)\(|vload(\d+)\(0, )(\w+)")
 _STORES = (
     re.compile(rf"\*\({_TYPE}\)\((?P<to>\w+).*?\) = (?P<what>.*);"),
     re.compile(r"vstore(\d+)\((?P<what>.*), 0, (?P<to>\w+).*\);"),
-    re.compile(r"()stream\((?P<to>\w+)[^,]*, (?P<what>.*)\);"),
+    re.compile(r"stream(\d+)\((?P<to>\w+)[^,]*, (?P<what>.*)\);"),
 )
-_STORE_STARTS = "*(", "vstore", "stream("
+_STORE_STARTS = "*(", "vstore", "stream"
 _ASM = re.compile(r'asm(?: volatile)?\("([\w.:]*)[^"]*"(.*)\);')
 _VOLATILE = re.compile(r"\(volatile [^)]*\)(\w+)\)\[\d\]( = )?")
 _ARRAY = re.compile(r" (\w+?)_\d+ = \([^)]*\)\(shared \+ (\d+)\)")
@@ -95,7 +95,7 @@ class Pattern:
             self._instruction(found[1], found[2], line)
         elif line.startswith(_STORE_STARTS):
             if found := next(filter(None, (each.fullmatch(line) for each in _STORES)), None):
-                self._store(found, streaming=line.startswith("stream("))
+                self._store(found, streaming=line.startswith("stream"))
         elif found := _ASSIGNMENT.fullmatch(line):
             self._assign(*found.groups(""))
 
@@ -113,7 +113,7 @@ class Pattern:
             self._flows[name] = flow._replace(intact=frozenset()) if _ARITHMETIC.search(expression) else flow
 
     def _store(self, found: re.Match[str], streaming: bool) -> None:
-        flow, lanes = self._flow(found["what"]), 2 if streaming else int(found[1] or 1)
+        flow, lanes = self._flow(found["what"]), int(found[1] or 1)
         for access in self._touch(found["to"], lanes, writes=True):
             access.staged |= _SHARED in flow.intact
             if streaming:

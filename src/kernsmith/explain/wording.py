@@ -22,6 +22,7 @@ _GENERATORS = {
     "transpose_tile": "transpose",
     "gemm": "GEMM on the FMA units",
     "gemm_warps": "GEMM on tensor cores, by mma.sync",
+    "gemm_doubles": "GEMM on tensor cores, by mma.sync, fed by TMA",
     "gemm_hopper": "GEMM on tensor cores, by wgmma",
     "gemm_tiny": "GEMM of many tiny matrices",
     "split_planes": "split into planes",

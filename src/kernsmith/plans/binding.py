@@ -14,6 +14,7 @@ from ..kernels.copy import Copy
 from ..kernels.family import Arena, Config, Problem, Settings
 from ..runtime import Queue, chosen_queue
 from .operation import Operation
+from .scalars import array_names
 from .schedule import Schedule
 from .shortcut import Shortcut
 from .tree import choose, resolve
@@ -108,6 +109,10 @@ class Binding:
 
     def check_scalars(self, scalars: Sequence[Any]) -> Sequence[complex]:
         return self.operation.check_scalars(scalars, self.layouts[-1].dtype, self._has_output)
+
+    def numbers(self, scalars: Sequence[Any]) -> Sequence[complex] | None:
+        """The checked scalars, or None if one is an array, which takes another binding."""
+        return None if array_names(self.operation, scalars) else self.check_scalars(scalars)
 
     def schedule(self, addresses: Sequence[int] | None) -> Schedule:
         """For arrays at these addresses, or with None for arrays that lie apart."""

@@ -92,7 +92,7 @@ class Dispatcher:
 
     def prefer(self, binding: Binding) -> None:
         """Expect the next call to be like this binding's."""
-        self.latest = binding.shortcut.attempt if binding.shortcut else decline
+        self.latest = binding.shortcut.direct if binding.shortcut else decline
 
     def accept(self, name: str, layout: Layout) -> None:
         """Raise if this operand may not have this layout."""
@@ -128,11 +128,10 @@ def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
     @wraps(describe, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
         described, options, arrays, scalars = describe(*args, **kwargs)
-        if described.array_scalars:
-            described, options, arrays, scalars = lifted(described, options, arrays, scalars)
         result = dispatcher.latest(options, arrays, scalars)
         if result is not None:
             return result
+        described, options, arrays, scalars = lifted(described, options, arrays, scalars)
         result = dispatcher.run(described, options, arrays, scalars)
         if described.outputs == 1:
             return result

@@ -4,17 +4,20 @@ Staging a call takes several times as long as moving small arrays, so what it fo
 """
 
 import weakref
-from collections.abc import Sequence
-from itertools import combinations, starmap
+from collections.abc import Callable, Sequence
+from itertools import accumulate, combinations, starmap
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Host, Mirror
 from ..core.dtypes import HostArray
+from ..core.integers import round_up
 from ..runtime import Queue
+from ..runtime.base import DOCK_BYTES
 from .binding import Binding
 
+_ALIGNMENT = 256
 _MOST_COPIED_ON_CPU = 1 << 16
 """Bytes. A CPU device works on larger arrays where they lie."""
 
@@ -23,6 +26,8 @@ class Ferry:
     def __init__(self, binding: Binding, mirrors: Sequence[Mirror]) -> None:
         self._binding = weakref.ref(binding)  # the dispatcher decides how long its tables stay
         self._gaps = [each.is_compacted for each in mirrors]
+        self._starts = [0, *accumulate(round_up(each.nbytes, _ALIGNMENT) for each in mirrors)]
+        self._docked: list[HostArray] = []
 
     @staticmethod
     def serves(binding: Binding, arrays: Sequence[HostArray], mirrors: Sequence[Any]) -> bool:
@@ -45,23 +50,60 @@ class Ferry:
         if (binding := self._binding()) is None:
             return None
         operation, target = binding.operation, binding.layouts[-1]
-        first = operation.inputs
-        outputs = arrays[first:]
-        if not all(each.flags.writeable for each in outputs) or any(
-            starmap(np.may_share_memory, combinations(outputs, 2))
-        ):
+        first, outputs = operation.inputs, arrays[operation.inputs :]
+        if outputs and not _can_write(outputs):
             return None
         scalars = operation.check_scalars(scalars, target.dtype, has_output=bool(outputs))
         queue.refuse_capture("move arrays from or to the host")
         if not outputs:
             arrays = [*arrays, (np.zeros if operation.partial else np.empty)(target.shape, target.dtype)]
         read = len(arrays) if operation.partial or operation.reads_output(scalars) else first
+        launch, lock = binding.schedule(None).launch, binding.context.docking
+        if self._starts[-1] > DOCK_BYTES or not lock.acquire(blocking=False):
+            self._singly(queue, arrays, read, first, lambda addresses: launch(queue, addresses, scalars))
+            return arrays[-1]
+        try:
+            starts, docked = self._starts, self._docked or self._dock(binding)
+            for slot in range(read):
+                docked[slot][...] = arrays[slot]
+            queue.exchange(
+                starts[read],
+                lambda base: launch(queue, [base + start for start in starts[:-1]], scalars),
+                range(starts[first], starts[-1]),
+            )
+            for slot in range(first, len(arrays)):
+                arrays[slot][...] = docked[slot]
+        finally:
+            lock.release()
+        return arrays[-1]
+
+    def _dock(self, binding: Binding) -> list[HostArray]:
+        dock = binding.context.dock
+        self._docked = [
+            each.view(dock, start) for each, start in zip(binding.layouts, self._starts, strict=False)
+        ]
+        return self._docked
+
+    def _singly(
+        self,
+        queue: Queue,
+        arrays: Sequence[HostArray],
+        read: int,
+        first: int,
+        work: Callable[[list[int]], None],
+    ) -> None:
+        """Send the arrays before `read`, and bring back those from `first` on."""
         dense = [array.copy("K") if gaps else array for array, gaps in zip(arrays, self._gaps, strict=True)]
         flat = [each.ravel("K").view(np.uint8) for each in dense]
         blocks = [*map(queue.upload, flat[:read]), *(queue.allocate(each.size) for each in flat[read:])]
-        binding.schedule(None).launch(queue, [each.address for each in blocks], scalars)
+        work([each.address for each in blocks])
         for slot in range(first, len(arrays)):
             queue.download(blocks[slot].address, flat[slot])
             if self._gaps[slot]:
                 arrays[slot][...] = dense[slot]
-        return arrays[-1]
+
+
+def _can_write(outputs: Sequence[HostArray]) -> bool:
+    if len(outputs) > 1 and any(starmap(np.may_share_memory, combinations(outputs, 2))):
+        return False
+    return all(each.flags.writeable for each in outputs)

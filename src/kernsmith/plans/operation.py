@@ -36,6 +36,8 @@ class Operation:
     """Some of the output is left as it is. A new output has zeros there."""
     reals: tuple[str, ...] = ()
     """The scalars that are real whatever the arrays are."""
+    lifted: tuple[str, ...] = ()
+    """The scalars that came as arrays, and so are among the operands."""
 
     @property
     def inputs(self) -> int:

@@ -52,7 +52,7 @@ class Plan(Dispatcher, partial[Any]):
         if (call := self._calls.get(binding)) is None:
             shortcut, bound = binding.shortcut, list(self._bindings.values())
             call = (
-                shortcut.as_call(self._scalars, self._numbers, self._general) if shortcut else self._general
+                shortcut.as_call(self._scalars, self._updated, self._general) if shortcut else self._general
             )
             self._calls = {each: known for each, known in self._calls.items() if each in bound} | {
                 binding: call
@@ -75,9 +75,11 @@ class Plan(Dispatcher, partial[Any]):
             arrays = arrays[:-1]
         if len(arrays) != count and (len(arrays) != operation.inputs or operation.updates or out is not None):
             raise self._wrong_count(arrays)
-        operation, options, given, values = lifted(operation, self._options, arrays, self._updated(scalars))
-        result = self.latest(options, given, values)
-        result = self.run(operation, options, given, values) if result is None else result
+        values = self._updated(scalars) if scalars else self._scalars
+        if (result := self.latest(self._options, arrays, values)) is not None:
+            return result
+        operation, options, given, values = lifted(operation, self._options, arrays, values)
+        result = self.run(operation, options, given, values)
         return result if operation.outputs == 1 else given[operation.inputs :]
 
     def _recall(self, *arrays: Any, out: Any = None, **changes: Any) -> Any:
@@ -138,11 +140,6 @@ class Plan(Dispatcher, partial[Any]):
                 raise TypeError(f"this plan's call takes {', '.join(('out', *names))}, but not {name}")
             values[names.index(name)] = value
         return values
-
-    def _numbers(self, scalars: dict[str, Any]) -> list[Any] | None:
-        """For a shortcut, which takes no others."""
-        values = self._updated(scalars)
-        return None if array_names(self._operation, values) else values
 
     def _wrong_count(self, arrays: Sequence[Any]) -> TypeError:
         *inputs, output = operands = self._operation.operands

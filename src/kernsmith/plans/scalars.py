@@ -67,4 +67,6 @@ def _variant(plain: Operation, names: tuple[str, ...]) -> Operation:
         return plain.pose(*without(arguments), **scalars)
 
     operands = (*plain.operands[:first], *names, *plain.operands[first:])
-    return replace(plain, operands=operands, result=lambda *each: plain.result(*without(each)), pose=pose)
+    return replace(
+        plain, operands=operands, result=lambda *each: plain.result(*without(each)), pose=pose, lifted=names
+    )

@@ -41,6 +41,6 @@ class Schedule:
         if self._recorder:
             self._recorder.count()
         if self.scratch_bytes:
-            scratch = queue.scratch(self.scratch_bytes)
+            scratch = queue.allocate(self.scratch_bytes)
             addresses = [*addresses, scratch.address]
         self._chain(queue, addresses, scalars)

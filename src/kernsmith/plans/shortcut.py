@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ..core.dtypes import is_complex
 from ..core.inline import Inline, define
 from ..core.layout import ALIGNMENT
 from ..runtime import chosen_queue
@@ -21,8 +22,7 @@ _BODY = """\
 if {recognised}:
     {addressed}
     queue = DEFAULT_QUEUE if {is_default} else own_queue()
-    if {aligned} and (chosen() is None or chosen() == queue):
-        {checked}
+    if {aligned} and (chosen() is None or chosen() == queue) and {numeric}:
         {allocated}
         if {near}:
             schedule([{addresses}]).launch(queue, [{addresses}], scalars)
@@ -33,8 +33,9 @@ if {recognised}:
 """
 _ATTEMPT = """\
 def attempt(options, arrays, scalars):
-    if len(arrays) == {count} and options == OPTIONS:
+    if len(arrays) == {count} and options == {options}:
         {arrays}, = arrays
+        {lifting}
 {body}
 """
 _CALL = """\
@@ -43,7 +44,8 @@ def call({inputs}{output}=None, /, *, out=None, **changes):
         if {output} is not None:
             return otherwise({inputs}{output}, out=out, **changes)
         {output} = out
-    if {output} {presence} None and (scalars := changed(changes) if changes else SCALARS) is not None:
+    if {output} {presence} None:
+        scalars = changed(changes) if changes else SCALARS
 {body}
     return otherwise({inputs}{output}, **changes)
 """
@@ -60,10 +62,11 @@ class Shortcut:
         self._names = names = [f"array{slot}" for slot in range(len(binding.operation.operands))]
         self._count, last, slots = len(arrays), len(names) - 1, range(len(arrays))
         self._scope = scope = {
-            name: getattr(binding, name) for name in ("own_queue", "check_scalars", "schedule", "allocate")
+            name: getattr(binding, name) for name in ("own_queue", "numbers", "schedule", "allocate")
         }
         scope |= {
             "OPTIONS": binding.options,
+            "OWN_OPTIONS": binding.options[:-1],
             "DEFAULT_QUEUE": binding.context.device.queue,
             "chosen": chosen_queue.get,
         }
@@ -86,7 +89,7 @@ class Shortcut:
             addressed="; ".join(f"p{slot} = {kind.address.format(x=names[slot])}" for slot in slots),
             is_default=kind.is_default.paste(scope),
             aligned=f"not ({unaligned}) & {ALIGNMENT - 1}",
-            checked="scalars = check_scalars(scalars)" * bool(binding.operation.scalars),
+            numeric=_numeric(binding).paste(scope),
             allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)"
             * bool(binding.allocate),
             near=" or ".join(near) or False,
@@ -96,16 +99,27 @@ class Shortcut:
             result=", ".join(outputs),
         )
         self._body = indent(body, " " * 8)
-        source = _ATTEMPT.format(count=self._count, arrays=", ".join(names[: self._count]), body=self._body)
-        self.attempt: Attempt = define(source, "attempt", scope)
+        self.attempt = self.direct = self._attempt("OPTIONS", names[: self._count])
+        """The second takes a call as it is described, with any arrays still among its scalars."""
+        if lifted := (operation := binding.operation).lifted:
+            slots_of = {name: names[operation.operands.index(name)] for name in lifted}
+            numbers = ("1" if name in lifted else f"_{name}" for name in operation.scalars)
+            lifting = "".join(f"{slots_of.get(name, '_' + name)}, " for name in operation.scalars)
+            lifting += f"= scalars; scalars = {', '.join(numbers)},"
+            own = [name for name in names[: self._count] if name not in slots_of.values()]
+            self.direct = self._attempt("OWN_OPTIONS", own, lifting)
+
+    def _attempt(self, options: str, arrays: Sequence[str], lifting: str = "") -> Attempt:
+        fields = {"count": len(arrays), "options": options, "arrays": ", ".join(arrays), "lifting": lifting}
+        return define(_ATTEMPT.format(**fields, body=self._body), "attempt", self._scope)
 
     def as_call(
         self,
         scalars: Sequence[Any],
-        changed: Callable[[dict[str, Any]], Sequence[Any] | None],
+        changed: Callable[[dict[str, Any]], Sequence[Any]],
         otherwise: Callable[..., Any],
     ) -> Callable[..., Any]:
-        """The same with a plan's signature. What it or `changed` declines goes to `otherwise`."""
+        """The same with a plan's signature. What it declines goes to `otherwise`."""
         *inputs, output = self._names
         presence = "is" if self._count == len(inputs) else "is not"
         listed = "".join(f"{name}, " for name in inputs)
@@ -113,3 +127,14 @@ class Shortcut:
         return define(
             source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise}
         )
+
+
+def _numeric(binding: "Binding") -> Inline:
+    """A test that leaves `scalars` as checked Python numbers. Most are those already."""
+    operation, tests, constants = binding.operation, [], {}
+    for i, name in enumerate(operation.scalars):
+        may_be_complex = is_complex(binding.layouts[-1].dtype) and name not in operation.reals
+        constants[f"types{i}"] = frozenset([int, float, *[complex] * may_be_complex])
+        tests.append(f"type(scalars[{i}]) in {{types{i}}}")
+        tests += [f"not scalars[{i}]"] * bool(binding.allocate and name == operation.keeps)
+    return Inline(f"({' and '.join(tests) or True} or (scalars := numbers(scalars)) is not None)", constants)

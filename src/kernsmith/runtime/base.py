@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from threading import RLock
+from threading import Lock, RLock
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ POOL_SHARE = 8
 """A memory pool keeps at most an eighth of the device's memory for reuse."""
 
 LARGE_TABLE = 1 << 18
+DOCK_BYTES = 1 << 20
 _LOAD = "load a new kernel; make the plan first, with ks.plan"
 
 open_contexts: Living[Context] = Living()
@@ -109,7 +110,13 @@ class Context(ABC):
         self.device = device
         self._programs: Recent[Any] = Recent(512)
         self._tables: Recent[Allocation] = Recent(512)
+        self.docking = Lock()
         open_contexts.add(self)
+
+    @cached_property
+    def dock(self) -> HostArray:
+        """Bytes through which a small call's host arrays travel together. Its user holds `docking`."""
+        return np.empty(DOCK_BYTES, np.uint8)
 
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         """Launchers for steps whose calls will bring so many addresses."""
@@ -217,10 +224,6 @@ class Queue(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Allocation: ...
 
-    def scratch(self, nbytes: int) -> Allocation:
-        """Memory that is dropped as soon as one call has been queued."""
-        return self.allocate(nbytes)
-
     @abstractmethod
     def upload(self, data: HostArray) -> Allocation:
         """A copy of the bytes as they are now."""
@@ -232,6 +235,13 @@ class Queue(ABC):
     @abstractmethod
     def copy(self, source: int, target: int, nbytes: int) -> None:
         """The driver's own copy, against which kernels are measured."""
+
+    def exchange(self, sent: int, work: Callable[[int], object], received: range) -> None:
+        """Send the first bytes of the context's dock, queue work on their address, and wait for some back."""
+        dock = self.context.dock
+        block = self.upload(dock[: max(sent, received.stop)])
+        work(block.address)
+        self.download(block.address + received.start, dock[received.start : received.stop])
 
     def borrow(self, data: HostArray) -> Allocation | None:
         """The host's own bytes as device memory, if the two are one. `download` makes writes visible."""

@@ -118,7 +118,8 @@ def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
             if limits.prefetches and _prefetching_pays(work, config, groups):
                 config = replace(config, AHEAD=_AHEAD_KIB)
             if slices == 1 or config.holds_its_points(form):
-                yield Rated(model.duration(stages, groups, _weights(work)), config)
+                duration = model.duration(stages, groups, _weights(work))
+                yield Rated(duration * model.idleness(work, config, limits.compute_units), config)
 
 
 def _prefetching_pays(work: Work, config: FftConfig, groups: model.Groups) -> bool:

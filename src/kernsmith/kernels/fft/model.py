@@ -17,6 +17,10 @@ REGISTERS = 65536
 _SECTOR = 32
 _UNITS_TOGETHER = 16
 """Among which a cluster is placed."""
+FILLING_BYTES = 32 << 20
+"""More than the largest groups hold, with one on each compute unit."""
+_LAUNCH_BYTES = 5 << 20
+"""What could be copied in the time that one more launch adds."""
 
 
 class Side(NamedTuple):
@@ -43,6 +47,8 @@ class Work(NamedTuple):
     packed: bool
     """Whether the source's rows follow each other without gaps."""
     gatherable: bool
+    few: int = 0
+    """The number of transforms, to a power of two, where they may be too few to fill a GPU. Otherwise 0."""
 
     @property
     def may_gather(self) -> bool:
@@ -191,6 +197,19 @@ def duration(stages: Any, groups: Any, w: Weights) -> Any:
     )
     stalls += w.spill * groups.spill + w.code * groups.code + w.crowding * groups.crowding
     return blend * (1 + stalls + w.waits * groups.waits + w.response * stages.response)
+
+
+def weight(work: Work, count: int, few: bool) -> int:
+    """The bytes whose copy is the unit of a duration. With `few` transforms, a launch counts too."""
+    return work.nbytes * count + few * _LAUNCH_BYTES
+
+
+def idleness(work: Work, config: FftConfig, units: int) -> float:
+    """How much longer a kernel takes because its groups are fewer than the compute units."""
+    if not work.few:
+        return 1
+    busiest = units * min(config.ROWS, work.few) * work.nbytes / config.CLUSTER
+    return max(1, (busiest + _LAUNCH_BYTES) / weight(work, work.few, True))
 
 
 def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:

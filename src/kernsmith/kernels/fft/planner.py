@@ -14,6 +14,7 @@ from ..family import Arena
 from . import chirp, passes
 from .config import LARGEST_PRIME, LARGEST_RADIX, MOST_DIMENSIONS, FftConfig
 from .defaults import Rated, for_kernel
+from .model import weight
 from .radices import effort, factorings, largest_prime
 
 if TYPE_CHECKING:
@@ -118,8 +119,9 @@ def _in_one_kernel(problem: "Fft", limits: Limits) -> Rated | None:
 
 def _in_passes(problem: "Fft", config: FftConfig, limits: Limits) -> Rated:
     parts = passes.parts(problem, config, Arena())
-    total = sum(best(part, limits).duration * part.work.nbytes * part.count for part in parts)
-    return Rated(total / (problem.work.nbytes * problem.count), config)
+    few = bool(problem.work.few) and not limits.is_cpu
+    total = sum(best(part, limits).duration * weight(part.work, part.count, few) for part in parts)
+    return Rated(total / weight(problem.work, problem.count, few), config)
 
 
 def _duration(rated: Rated) -> float:

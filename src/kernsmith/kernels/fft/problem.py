@@ -16,7 +16,7 @@ from ...core.overlap import share_rows
 from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from . import chirp, cosine, defaults, planner
 from .config import LARGEST_PRIME, LARGEST_RADIX, FftConfig, Form
-from .model import Side, Work
+from .model import FILLING_BYTES, Side, Work
 from .passes import in_chunks
 from .ports import Axis, Port, Stored, are_columns, merged
 from .radices import largest_prime
@@ -131,7 +131,7 @@ class Fft(Problem[FftConfig]):
             return Side(points, dtype.itemsize, columns, aligned, cosine.scatters(port))
 
         source, sink = self._types
-        return Work(
+        work = Work(
             self._form,
             side(self.source, self.source_shape, source),
             side(self.sink, self.sink_shape, sink),
@@ -139,6 +139,8 @@ class Fft(Problem[FftConfig]):
             self.packed_rows is not None,
             self.gatherable > 0,
         )
+        is_few = self.count * work.nbytes < FILLING_BYTES and not work.is_light
+        return work._replace(few=is_few * ceil_power_of_two(self.count))
 
     @cached_property
     def key(self) -> Key:

@@ -20,11 +20,12 @@ from .engine import Engine
 from .portable import Portable, defaults
 from .product import ACCURACIES, PLAIN, SCALARS, Product, Sizes, is_deep
 from .reference import judge_product
-from .tensor import Hopper, TurnedHopper, Warps
+from .tensor import Doubles, Hopper, TurnedHopper, Warps
 from .tiny import Tiny
+from .vector import Vector
 
 _ENGINES: dict[Setting, type[Engine[Any]]] = {
-    each.number: each for each in (Portable, Warps, Hopper, TurnedHopper, Tiny)
+    each.number: each for each in (Portable, Warps, Hopper, TurnedHopper, Tiny, Doubles, Vector)
 }
 _FOR_ONE_SHAPE = ("SPLIT", "PACKA", "PACKB")
 _MOST_SCRATCH = 2 << 30
@@ -57,6 +58,8 @@ class Gemm(Product, Problem[Config]):
             b = b.with_axes([*b.axes[:-3], depth, (count * n, b_stride if n > 1 else b_step)])
             target = target.with_axes([*target.axes[:-3], (count * n, stride if n > 1 else step), across])
         gemm = replace(gemm, a=a, b=b, target=target)
+        if not gemm.sizes.k and gemm.weights != PLAIN:  # an infinite alpha has no sum to turn into NaN
+            gemm = replace(gemm, weights=("0", gemm.weights[1]))
         is_single = real_part(gemm.precision) == float32 and promote(a.dtype, b.dtype) not in HALVES
         return replace(gemm, accuracy=accuracy) if is_single else gemm
 
@@ -122,6 +125,10 @@ class Gemm(Product, Problem[Config]):
         for panel in panels:
             with arena.lending():
                 yield from panel.lower(config, limits, arena)
+
+    @property
+    def tunes_passes(self) -> bool:  # type: ignore[override]
+        return min(self.sizes[:2]) == 1
 
     def standalone(self) -> "Gemm":
         """With the call's numbers for any weights."""

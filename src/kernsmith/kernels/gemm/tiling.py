@@ -1,7 +1,7 @@
 """Cutting a product into tiles and parts of K, and adding the parts up again. All engines share this."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -30,6 +30,9 @@ from ..family import Arena
 from ..views import Grid, View, vector_width
 from .output import Output, Triangle
 from .product import Product, Weight
+
+_UNCACHED = 40 << 20
+"""Bytes of a result that would only push the factors out of the cache."""
 
 
 class Place(NamedTuple):
@@ -175,6 +178,8 @@ def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
     def output(layout: Layout, most: int, alpha: Weight, beta: Weight) -> Output:
         width = vector_width(layout, most, limits)
         view = View.of("c", layout, width if limits.is_cpu else 1 if kept else gcd(m, width))
+        if layout is target and target.nbytes > _UNCACHED:
+            view = replace(view, memory=replace(view.memory, streaming=True))
         return Output(view, product.precision, alpha, beta, kept)
 
     part = round_up(ceil_div(max(depth, 1), cut.split), cut.k)

@@ -1,7 +1,7 @@
 """A matrix-vector product as a problem."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -47,6 +47,8 @@ class Matvec(MatrixRoutine[MatvecConfig]):
     alpha: Layout | None
     beta: Layout | None
     target: Layout
+    plain: bool = False
+    """Whether alpha is 1 and beta is 0, whatever scalars the call has."""
 
     family = "matvec"
     matrix = "a"
@@ -60,10 +62,11 @@ class Matvec(MatrixRoutine[MatvecConfig]):
         y: Layout,
         alpha: Layout | None = None,
         beta: Layout | None = None,
+        plain: bool = False,
     ) -> "Matvec":
         """All have the batch axes of y."""
         form, a = form.normal(a)
-        return Matvec(form, *coalesce_batch([a, x, alpha, beta, y], y.ndim - 1))
+        return replace(Matvec(form, *coalesce_batch([a, x, alpha, beta, y], y.ndim - 1)), plain=plain)
 
     @property
     def _by_diagonals(self) -> bool:
@@ -85,7 +88,7 @@ class Matvec(MatrixRoutine[MatvecConfig]):
 
     @property
     def scalar_count(self) -> int:
-        return 2 if self.x else 0
+        return 2 if self.x and not self.plain else 0
 
     def propose(self, limits: Limits, given: Settings) -> MatvecConfig:
         config = default(self.form, self.a.dtype, self._dtype, prod(self.batch), self._by_diagonals, limits)
@@ -174,7 +177,7 @@ class Matvec(MatrixRoutine[MatvecConfig]):
 
     def _output(self, matrix: Matrix, x: View) -> Output:
         alpha = Coefficient.of("alpha", self.alpha, self.precision, 0)
-        scalars = (alpha, Coefficient.of("beta", self.beta, self.precision, 1)) if self.x else None
+        scalars = (alpha, Coefficient.of("beta", self.beta, self.precision, 1)) if self.scalar_count else None
         return Output(
             View.of("y", self.target), self.precision, scalars, (matrix, x) if self.form.is_strict else None
         )

@@ -12,7 +12,8 @@ from cuda.bindings import driver as cu
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
-from ..base import POOL_SHARE, Allocation, Context, Device, Launch, Queue
+from ...core.layout import raw_bytes
+from ..base import DOCK_BYTES, POOL_SHARE, Allocation, Context, Device, Launch, Queue
 from .conveyor import Conveyor
 from .driver import OUT_OF_MEMORY, attribute, check
 from .launch import Program, make_launch
@@ -75,6 +76,16 @@ class CudaContext(Context):
         threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         check(cu.cuMemPoolSetAttribute(pool, threshold, cu.cuuint64_t(self.device.memory // POOL_SHARE)))
         return pool
+
+    @cached_property
+    def berths(self) -> tuple[int, int]:
+        """The addresses of the dock, which is pinned, and of its twin on the device."""
+        with self.current():
+            return int(check(cu.cuMemHostAlloc(DOCK_BYTES, 0))), int(check(cu.cuMemAlloc(DOCK_BYTES)))
+
+    @cached_property
+    def dock(self) -> HostArray:
+        return raw_bytes(self.berths[0], DOCK_BYTES, self)
 
     @cached_property
     def _side_stream(self) -> int:

@@ -2,24 +2,24 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from threading import get_ident
 
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
-from ...core.integers import ceil_power_of_two
+from ...core.integers import ceil_power_of_two, round_up
 from ..base import Allocation, Queue
 from .context import CudaContext, is_barred
 from .conveyor import LEAST_BYTES, Conveyor
 from .driver import check
 from .stopwatch import CudaStopwatch
 
-_LARGEST_SPARE, _MOST_SPARES = 1 << 22, 4
-"""A few small blocks of each size are reused without the driver, whose pool costs more than a launch."""
-_SCRATCH_SHIFT = 10
-"""So is scratch of up to a thousandth of the memory. A call that needs more hides the driver's time."""
+_MOST_SPARES, _SPARE_SHIFT = 4, 10
+"""A few blocks of each size are reused without the driver, whose pool costs more than a launch.
+
+They have up to a thousandth of the memory each. A call on larger ones hides the driver's time.
+"""
 _PER_THREAD = int(cu.CU_STREAM_PER_THREAD)
 """It names another stream in each thread. The default stream waits for them all."""
 
@@ -38,18 +38,21 @@ class CudaQueue(Queue):
         status, state = cu.cuStreamIsCapturing(self.handle)
         return not status and bool(state)
 
-    def allocate(self, nbytes: int, largest_spare: int = _LARGEST_SPARE) -> Allocation:
+    def allocate(self, nbytes: int) -> Allocation:
         spares = None
-        if not self.handle and nbytes <= largest_spare:
-            nbytes = ceil_power_of_two(nbytes)
+        if not self.handle and nbytes <= self.context.device.memory >> _SPARE_SHIFT:
+            nbytes = (
+                ceil_power_of_two(nbytes)
+                if nbytes <= 1 << 22
+                else round_up(nbytes, 1 << nbytes.bit_length() - 3)
+            )
             spares = self.context.spares[nbytes]
-            with suppress(IndexError):
+            try:
                 return _StreamOrdered(spares.pop(), self, spares)
+            except IndexError:
+                pass
         with self.context.current():
             return _StreamOrdered(self.context.allocate(nbytes, self.handle), self, spares)
-
-    def scratch(self, nbytes: int) -> Allocation:
-        return self.allocate(nbytes, max(_LARGEST_SPARE, self.context.device.memory >> _SCRATCH_SHIFT))
 
     def upload(self, data: HostArray) -> Allocation:
         allocation, host = self.allocate(data.nbytes), data.ctypes.data
@@ -65,6 +68,21 @@ class CudaQueue(Queue):
             if not self._conveyed(Conveyor.download, into.ctypes.data, address, into):
                 check(cu.cuMemcpyDtoHAsync(into.ctypes.data, address, into.nbytes, self.handle))
                 self.finish()
+
+    def exchange(self, sent: int, work: Callable[[int], object], received: range) -> None:
+        context, stream = self.context, self.handle
+        host, device = context.berths
+        with context.current():
+            check(cu.cuMemcpyHtoDAsync(device, host, sent, stream))
+            try:
+                work(device)
+                check(
+                    cu.cuMemcpyDtoHAsync(
+                        host + received.start, device + received.start, len(received), stream
+                    )
+                )
+            finally:
+                check(cu.cuStreamSynchronize(stream))
 
     def _conveyed(self, copy: Callable[..., None], target: int, source: int, host: HostArray) -> bool:
         """Whether it was the conveyor's to make. Its threads cannot reach this one's per-thread stream."""

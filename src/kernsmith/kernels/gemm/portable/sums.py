@@ -1,12 +1,16 @@
 """A work-item's register tile of C, from the first product to the last store."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ....codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
 from ....core.dtypes import HALVES, promote
 from ..output import Writer
 from .config import Share
 from .operands import Factor
+
+_MOST_AWAITED = 64
+"""Bytes of C's old values that a work-item asks for before it stores any."""
 
 
 class Sums:
@@ -53,17 +57,23 @@ class Sums:
 
     def _write_vectors(self, c: Writer, batch: Sequence[Index], m: Index, n: Index, guarded: bool) -> None:
         """Where guards are needed, the vectors' width divides M."""
-        (rows, columns), width = self.shares, c.view.width
-        for column, down in enumerate(columns.offsets(1)):
-            with self._k.when(not guarded or n + down < self._b.extent):
+        k, (rows, columns), width = self._k, self.shares, c.view.width
+        lines = list(enumerate(columns.offsets(1)))
+        together = 1 if k.limits.is_cpu else max(1, _MOST_AWAITED // (rows.size * self._dtype.itemsize))
+        for first in range(0, len(lines), together):
+            spots: list[Any] = []
+            for column, down in lines[first : first + together]:
                 line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
                 for i, along in enumerate(rows.offsets(width)):
-                    with self._k.when(
-                        not guarded or both(m + along < self._a.extent, c.keeps(n + down, m + along))
-                    ):
-                        c.write(
-                            self._k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width]
-                        )
+                    exists = not guarded or both(
+                        n + down < self._b.extent, m + along < self._a.extent, c.keeps(n + down, m + along)
+                    )
+                    offset = along * c.view.strides[-1]
+                    old = c.old(k, line, offset, width, exists)
+                    spots.append((exists, line, offset, numbers[i * width : (i + 1) * width], old))
+            for exists, *spot in spots:
+                with k.when(exists):
+                    c.put(k, *spot)
 
     def _write_in_a_loop(self, c: Writer, batch: Sequence[Index], m: Index, n: Index) -> None:
         k, (rows, columns) = self._k, self.shares

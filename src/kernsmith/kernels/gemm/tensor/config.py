@@ -26,10 +26,14 @@ class TensorConfig(Config):
 
 
 @dataclass(frozen=True)
-class WarpConfig(TensorConfig):
+class ArrangedConfig(TensorConfig):
     MWARPS: int = 1
     NWARPS: int = 1
-    """How the group's warps are arranged."""
+    """How the warps that multiply are arranged."""
+
+
+@dataclass(frozen=True)
+class WarpConfig(ArrangedConfig):
     DOUBLE: int = 0
     """Whether a warp reads what its next instructions multiply while these run."""
 

@@ -1,4 +1,4 @@
-"""What the two tensor engines share: what they accept, and how they choose among their tiles."""
+"""What the tensor engines share: what they accept, and how they choose among their tiles."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -89,6 +89,13 @@ class TensorEngine(Engine[T]):
         truncates = real_part(product.target.dtype) == float32 and product.accuracy != "tf32"
         least = SHALLOWEST if truncates or self.planes[0] > 1 else 1
         return f"k of at least {least}" if product.sizes.k < least else ""
+
+    @property
+    def unfed(self) -> str:
+        """What the tensor copy engine needs and does not get, or ""."""
+        if not (self.limits.is_hopper and self.limits.backend == "cuda"):
+            return "an sm_90 GPU through CUDA"
+        return "sizes below 2^30" * (max(self.product.sizes) >= 1 << 30)
 
     @cached_property
     def widens(self) -> bool:
@@ -204,7 +211,7 @@ class TensorEngine(Engine[T]):
         again = Retry(portable.factor("a", retry), portable.factor("b", retry), retry) if retry else None
         down, along = map(abs, self.product.target.strides[-2:])
         turned = not work.closing and work.output.view.width == 1 and down < along
-        return Finish(work.output, Size("rows", n), Size("columns", m), turned, again)
+        return Finish(work.output, Size("rows", n), Size("columns", m), turned, again, self.parts > 1)
 
     def packed(self, factor: Layout, arena: Arena) -> tuple[Layout, Copy]:
         """A copy in the working type and the same order, with aligned rows."""

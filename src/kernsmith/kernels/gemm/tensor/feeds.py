@@ -1,7 +1,7 @@
-"""How the copy engine lays an operand's tiles out in shared memory, and how wgmma finds them there."""
+"""How the copy engine lays an operand's tiles out in shared memory, and how the kernels find them there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd
 from typing import Literal
 
@@ -20,7 +20,7 @@ from ..product import row_alignment
 from .arithmetic import OCTET
 from .ring import Ring
 
-_DESCRIPTOR = np.dtype("u8")
+_DESCRIPTOR = _WIDEST = np.dtype("u8")
 _LONGEST_ROW = 128
 """Bytes."""
 
@@ -71,7 +71,12 @@ class Strips:
 
     @property
     def box(self) -> tuple[int, ...]:
-        return 1, self.rows // self.sharers, self.run
+        return 1, self.rows // self.sharers, self.run * self.words
+
+    @property
+    def words(self) -> int:
+        """The copy engine's elements in one of the operand's. It has none wider than 8 bytes."""
+        return ceil_div(self.itemsize, _WIDEST.itemsize)
 
     def offset(self, line: Index, depth: Index, plane: int = 0) -> Index:
         """In bytes, before the swizzle."""
@@ -89,6 +94,22 @@ class Feed:
     ranges: View | None
     """Of lines that were scaled."""
 
+    @staticmethod
+    def of(
+        name: str,
+        rows: Layout,
+        strips: Strips,
+        batch_axes: int,
+        rounds: bool = False,
+        ranges: View | None = None,
+    ) -> "Feed":
+        layout, strides = as_three_axes(rows)
+        if (words := strips.words) > 1:
+            outer = [(count, stride * words) for count, stride in layout.axes[:-1]]
+            layout = replace(layout, dtype=_WIDEST).with_axes([*outer, (layout.shape[-1] * words, 1)])
+        steps = tuple(Size(f"{name}_step{axis}", stride) for axis, stride in enumerate(strides[:batch_axes]))
+        return Feed(TensorMap(f"{name}_map", strips.box, rounds, layout=layout), strips, steps, ranges)
+
     def load(
         self, k: Kernel, ring: Ring, target: Index, batch: Sequence[Index], tile: Index, start: Index
     ) -> None:
@@ -100,7 +121,7 @@ class Feed:
                 corner = [matrix + start // strips.depth * strips.planes + i, line + share, 0]
             else:
                 row, column = (start, line) if strips.across else (line, start)
-                corner = [matrix, row + share, column + i * strips.run]
+                corner = [matrix, row + share, (column + i * strips.run) * strips.words]
             spot = target + share * strips.row_bytes + i * strips.strip_bytes
             ring.load(spot, self.map, corner, to_all=strips.sharers > 1)
 
@@ -120,9 +141,15 @@ class Feed:
         for y, x in ((0, 0), (OCTET, 0), (0, OCTET), (OCTET, OCTET)):
             for i in range(1 + self.strips.across):
                 offset = self.strips.offset(first + lane // 4 + y, lane % 4 * 2 + (depth + x + i))
-                swizzled = Int(f"({offset} ^ {offset // _LONGEST_ROW % OCTET * 16})", 1 << 18)
-                values += retyped(tile.at(swizzled), float32, "value").fetch(0, 2 - self.strips.across)
+                values += retyped(tile.at(swizzled(offset)), float32, "value").fetch(
+                    0, 2 - self.strips.across
+                )
         return values
+
+
+def swizzled(offset: Index) -> Int:
+    """Where a byte of a tile with rows of the greatest length really lies."""
+    return Int(f"({offset} ^ {offset // _LONGEST_ROW % OCTET * 16})", 1 << 18)
 
 
 def as_three_axes(rows: Layout) -> tuple[Layout, list[int]]:

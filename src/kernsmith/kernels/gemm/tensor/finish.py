@@ -1,4 +1,4 @@
-"""From the sums in a warp's registers to C, for both tensor engines."""
+"""From the sums in a warp's registers to C, for all the tensor engines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both
 from ....codegen.ptx import WARP, Flag
 from ....codegen.teams import Team
 from ....codegen.values import Real
-from ....core.dtypes import DType, is_complex
+from ....core.dtypes import DType
 from ....core.integers import ceil_power_of_two
 from ....core.layout import ALIGNMENT
 from ..output import Output, Writer
@@ -77,6 +77,8 @@ class Finish:
     turned: bool
     """Whether C is contiguous along N after all."""
     retry: Retry | None
+    crossed: bool
+    """Whether each complex sum comes as the four sums of its factors' real and imaginary parts."""
 
     def run(
         self,
@@ -111,7 +113,7 @@ class Finish:
         patch = warp.shared(dtype, OCTET * pitch, "patch")
         own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
         c, top, left = self.c.of(place.batch), k.let(corner[0], "top"), k.let(corner[1], "left")
-        rows: Sequence[Sequence[Sequence[Number]]] = _as_complex(sums) if is_complex(dtype) else sums
+        rows: Sequence[Sequence[Sequence[Number]]] = _as_complex(sums) if self.crossed else sums
         for y, row in enumerate(rows):
             for x in range(0, len(row) * OCTET, most):
                 pairs = row[x // OCTET : (x + most) // OCTET]

@@ -7,7 +7,6 @@ from typing import Any
 
 from ....codegen import Divisor, Size, Step
 from ....codegen.ptx import WARP
-from ....codegen.tensor_map import TensorMap
 from ....core.dtypes import HALVES, float32, float64, real_part
 from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT, Layout
@@ -20,9 +19,10 @@ from ..product import Product, as_stored, is_deep, row_alignment, without_repeat
 from . import planes
 from .config import HopperConfig
 from .engine import TensorEngine
-from .feeds import Feed, Strips, as_three_axes
+from .feeds import Feed, Strips
 from .finish import retry_config, room_bytes
-from .hopper_kernel import ROWS, WARPGROUP, gemm_hopper
+from .hopper_kernel import ROWS, gemm_hopper
+from .producer import WARPGROUP
 from .ring import ring_bytes
 
 
@@ -33,11 +33,7 @@ class Hopper(TensorEngine[HopperConfig]):
 
     @property
     def unmet(self) -> str:
-        if not (self.limits.is_hopper and self.limits.backend == "cuda"):
-            return "an sm_90 GPU through CUDA"
-        if real_part(self.dtype) == float64:
-            return "single or half precision"
-        return super().unmet or "sizes below 2^30" * (max(self.product.sizes) >= 1 << 30)
+        return self.unfed or "single or half precision" * (real_part(self.dtype) == float64) or super().unmet
 
     def tiles(self) -> Iterator[HopperConfig]:
         for count in self.planes:
@@ -160,10 +156,7 @@ class Hopper(TensorEngine[HopperConfig]):
                 factor, copy = self.packed(factor, arena)
                 yield copy
             rows = factor if strips.across else factor.move_last(-2)
-        layout, strides = as_three_axes(rows)
-        steps = tuple(Size(f"{name}_step{axis}", stride) for axis, stride in enumerate(strides[: len(batch)]))
-        rounds = self.arithmetic(config).element == float32
-        return Feed(TensorMap(f"{name}_map", strips.box, rounds, layout=layout), strips, steps, ranges)
+        return Feed.of(name, rows, strips, len(batch), self.arithmetic(config).element == float32, ranges)
 
     def _strips(self, name: str, config: HopperConfig) -> Strips:
         lines, sharers = (config.MWG, config.CLUSTER) if name == "a" else (config.NWG, 1)

@@ -1,9 +1,7 @@
 """The wgmma kernel. Groups stay resident; in each, one thread feeds warpgroups that multiply 64 rows each."""
 
-from collections.abc import Iterator
-
 from ....codegen import Index, Kernel, Value
-from ....codegen.ptx import WARP, Flag, Updated, asm, pin, uniform
+from ....codegen.ptx import WARP, Flag, Updated, asm, pin
 from ....codegen.teams import Team
 from ....codegen.values import define
 from ....core.dtypes import HALVES, float32, is_complex
@@ -13,16 +11,10 @@ from .config import HopperConfig
 from .feeds import Feed
 from .finish import BYTE, Finish, Fragments
 from .planes import unscale
+from .producer import WARPGROUP, consume, places
 from .ring import Ring
 
-WARPGROUP, ROWS = 4 * WARP, 64
-
-
-def _places(k: Kernel, schedule: Schedule, cluster: int) -> Iterator[Place]:
-    """Those of this group, as a loop on the device. Each piece is shared by a cluster."""
-    for piece in schedule.numbers(k, k.let(k.group // cluster, "first")):
-        place = schedule.tiling.locate(k, piece)
-        yield place._replace(tile_n=k.let(place.tile_n * cluster + k.rank, "tile_n"))
+ROWS = 64
 
 
 def gemm_hopper(
@@ -38,23 +30,10 @@ def gemm_hopper(
     consumers = b.strips.lines // ROWS
     ring = Ring(k, config.STAGES, a.strips.nbytes + b.strips.nbytes, 4 * consumers, config.CLUSTER)
     rooms = k.shared(BYTE, consumers * room_bytes, "rooms")
-    role = uniform(k.thread // WARPGROUP, consumers + 1)
-    for produces in k.either(role >= consumers):
-        if consumers > 1:  # the producer's registers go to the others
-            asm(f"setmaxnreg.{'dec' if produces else 'inc'}.sync.aligned.u32 {40 if produces else 232};")
-        if produces:
-            with k.when(k.thread % WARPGROUP < 1):
-                for place in _places(k, schedule, config.CLUSTER):
-                    for start in k.loop(place.begin, place.end, config.KWG, name="start"):
-                        stage = ring.claim()
-                        a.load(k, ring, stage, place.batch, place.tile_m, start)
-                        b.load(k, ring, stage + a.strips.nbytes, place.batch, place.tile_n, start)
-                        ring.advance()
-                ring.drain()
-            continue
+    for role in consume(k, ring, a, b, schedule, config.CLUSTER):
         room = rooms.at(role * room_bytes)
         team, parts = Team(k, WARPGROUP, room, room_bytes, role), 1 + is_complex(finish.c.precision)
-        for place in _places(k, schedule, config.CLUSTER):
+        for place in places(k, schedule, config.CLUSTER):
             doubt = Flag("doubt")
             totals = _sum(team, ring, a, b, role * ROWS, place, arithmetic, doubt)
             sums: Fragments = [[list(totals[i : i + 2]) for i in range(y, len(totals), 4)] for y in (0, 2)]

@@ -5,10 +5,8 @@ from itertools import chain
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from ....codegen import Index, Kernel, choose
-from ....codegen.ptx import WARP, Flag, Made, Updated, asm
+from ....codegen.ptx import WARP, Flag, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
 from ....core.dtypes import HALVES, DType, float64, is_complex
@@ -16,9 +14,8 @@ from ..tiling import Place, Tiling
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
 from .finish import BYTE, Finish, Fragments
+from .mma import mma, settle
 from .stages import Operand, Stages, stage_shape
-
-_BITS = np.dtype("u8")
 
 
 def gemm_warps(
@@ -130,22 +127,8 @@ def _sum(
     if arithmetic.splits:
         doubt.note(smallest.is_too_small)
     if arithmetic.total == float64:
-        _settle(k, arithmetic, [total for row in sums for pair in row for total in pair], supply.place.end)
+        settle(k, arithmetic, [total for row in sums for pair in row for total in pair], supply.place.end)
     return sums
-
-
-def _settle(k: Kernel, arithmetic: Arithmetic, sums: Sequence[Real], size: Index) -> None:
-    """Make the sums wait for one more instruction, which finishes after all those in the loop.
-
-    Across a branch, ptxas 13 may wait only until the last float64 instruction has read its operands, and not
-    until it has written. A run-time `size`, never negative, gives a zero that it cannot see through.
-    """
-    last = [define("0", float64, stem="last") for _ in range(4)]
-    _mma(k, arithmetic, sums[:2], sums[:2], sums[:2], last)
-    nothing = define(f"{size} < 0 ? -1 : 0", _BITS, stem="nothing")
-    (zero,) = asm("and.b64 $zero, $last, $nothing;", zero=Made(_BITS), last=last[-1], nothing=nothing)
-    for total in sums:
-        asm("xor.b64 $total, $total, $zero;", total=Updated([total]), zero=zero)
 
 
 def _accumulate(
@@ -158,25 +141,6 @@ def _accumulate(
     ]
     for p, q in arithmetic.products:
         for column, target in zip(columns, parts or totals, strict=True):
-            _mma(k, arithmetic, rows[0][p], rows[1][p], column[q], target)
+            mma(k, arithmetic, rows[0][p], rows[1][p], column[q], target)
     for total, part in zip(totals, parts, strict=False):
         k.assign(total, [x + y for x, y in zip(total, part, strict=True)])
-
-
-def _mma(
-    k: Kernel,
-    arithmetic: Arithmetic,
-    upper: Sequence[Real],
-    lower: Sequence[Real],
-    column: Sequence[Real],
-    sums: Sequence[Real],
-) -> None:
-    name, total = arithmetic.name, f"f{8 * arithmetic.total.itemsize}"
-    text = f"mma.sync.aligned.{{}}.row.col.{total}.{name}.{name}.{total} " + "{{$d}}, {{$a}}, {{$b}}, {{$d}};"
-    if arithmetic.stored == float64 and k.limits.capability < 90:
-        for i in range(2):
-            for octet, pair in ((upper, sums[:2]), (lower, sums[2:])):
-                asm(text.format("m8n8k4"), d=Updated(pair), a=octet[i], b=column[i])
-    else:
-        rows = [upper[0], lower[0], upper[1], lower[1]]
-        asm(text.format(f"m16n8k{arithmetic.depth}"), d=Updated(sums), a=rows, b=list(column))

@@ -61,7 +61,9 @@ class Warps(TensorEngine[WarpConfig]):
             ]  # for a small local memory
             for k, stages in product(depths, (2,) if self._waits else (2, 3, 4)):
                 shape = WarpConfig(self.number, m, n, k, stages, self.planes[0])
-                yield replace(shape, MWARPS=warps[0], NWARPS=warps[1], DOUBLE=int(is_double))
+                shape = replace(shape, MWARPS=warps[0], NWARPS=warps[1], DOUBLE=int(is_double))
+                if stages == 2 or not self._is_crowded(shape):
+                    yield shape
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
         a, b = (each.foreign for each in self.traits)
@@ -116,11 +118,6 @@ class Warps(TensorEngine[WarpConfig]):
             if self._waits
             else "half"
         )
-        # Narrow copies pass through the cache that shared memory leaves over.
-        crowded = (
-            min(self._copy_bytes) < ALIGNMENT
-            and self._fitting(config) * self.shared_bytes(config) > 190 << 10
-        )
         rounds = real == float32 and config.PLANES == 1
         return model.Effort(
             model.COSTS[f"mma {kind}"],
@@ -132,7 +129,9 @@ class Warps(TensorEngine[WarpConfig]):
             stages=config.STAGES,
             products=self.count_products(config),
             operands=(m * config.NWARPS + n * config.MWARPS) * k * self.parts * (3 if rounds else 1),
-            copies=(m / self._copy_bytes[0] + n / self._copy_bytes[1]) * nbytes * (1 + crowded),
+            copies=(m / self._copy_bytes[0] + n / self._copy_bytes[1])
+            * nbytes
+            * (1 + self._is_crowded(config)),
             line_bytes=(nbytes, nbytes),
             width=self.store_width,
             packing=(2 * config.PACKA, 2 * config.PACKB),
@@ -148,6 +147,11 @@ class Warps(TensorEngine[WarpConfig]):
     def _waits(self) -> bool:
         """Whether some loads pass through registers."""
         return min(self._copy_bytes) < 4
+
+    def _is_crowded(self, config: WarpConfig) -> bool:
+        """Narrow copies pass through the cache that shared memory leaves over."""
+        narrow = min(self._copy_bytes) < ALIGNMENT
+        return narrow and self._fitting(config) * self.shared_bytes(config) > 190 << 10
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""

@@ -1,0 +1,62 @@
+"""The straight-line code of a warm CUDA call, on the device or else on the emulator."""
+
+import shutil
+
+import numpy as np
+import pytest
+from emulator import emulated
+from support import assert_product, random
+
+import kernsmith as ks
+from kernsmith.plans.binding import Binding
+
+
+@pytest.fixture(autouse=True)
+def cold(device, monkeypatch):
+    """The calls that no shortcut took."""
+    if device.limits.backend != "cuda" and not shutil.which("g++"):
+        pytest.skip("needs CUDA, or g++ to emulate it")
+    calls, run = [], Binding.run
+    monkeypatch.setattr(Binding, "run", lambda *each: calls.append(each[0]) or run(*each))
+    with ks.device(device if device.limits.backend == "cuda" else emulated()):
+        yield calls
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_numbers_and_arrays_take_turns_as_scalars(cold, planned):
+    host, old = random((8, 8), "complex64"), random((8, 8), "complex64", 1)
+    a, three = ks.asarray(host), ks.asarray(np.array(3, "complex64"))
+    gemm = ks.plan(ks.blas.gemm, a, a, ks.asarray(old)) if planned else ks.blas.gemm
+    turns = [(2j, 1), (np.float32(2), 0.5), (three, 1j), (three, 0), (2, three), (three, three), (1.5, 0)]
+    for alpha, beta in turns:
+        for _ in range(2):
+            c, before = ks.asarray(old), len(cold)
+            assert gemm(a, a, c, alpha=alpha, beta=beta) is c
+            numbers = (3 if each is three else each for each in (alpha, beta))
+            assert_product(c.numpy(), host, host, *numbers, old)
+        assert len(cold) == before or planned
+
+
+def test_scalars_are_still_checked():
+    a = ks.asarray(random((8, 8)))
+    for _ in range(2):
+        ks.blas.gemm(a, a, alpha=2)
+    with pytest.raises(TypeError, match="alpha is complex"):
+        ks.blas.gemm(a, a, alpha=2j)
+    with pytest.raises(TypeError, match="alpha must be a number"):
+        ks.blas.gemm(a, a, alpha="2")
+    with pytest.raises(ValueError, match="c is needed"):
+        ks.blas.gemm(a, a, beta=1)
+
+
+def test_two_outputs_are_both_returned_and_may_not_overlap(cold):
+    x, y = ks.asarray(np.float32([1, 2])), ks.asarray(np.float32([3, 4]))
+    exchange = ks.asarray(np.float32([-1, 0, 1, 1, 0]))
+    for call in (lambda: ks.blas.swap(x, y), lambda: ks.blas.rotm(x, y, exchange)):
+        call()
+        cold.clear()
+        assert [id(each) for each in call()] == [id(x), id(y)]
+        assert not cold
+        assert [x.numpy().tolist(), y.numpy().tolist()] == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="x overlaps y"):
+        ks.blas.swap(x, x)
