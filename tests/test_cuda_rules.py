@@ -75,8 +75,9 @@ def test_gpus_that_nvrtc_cannot_serve_are_left_to_opencl(fake, version, listed):
 
 def test_a_grid_beyond_the_limit_is_refused_by_name(fake):
     own = stream()
+    launch = own.context._launcher(Step(idle, (), 1 << 31, 1), None, [], 0)
     with pytest.raises(ks.DeviceError, match="2,147,483,648 groups"):
-        own.context.prepare([Step(idle, (), 1 << 31, 1)], 0, own)
+        launch(own, [], ())
 
 
 def test_spare_blocks_are_given_up_before_memory_runs_out(fake):

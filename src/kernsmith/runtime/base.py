@@ -103,9 +103,6 @@ class Allocation:
 class Context(ABC):
     """A device's address space, with the kernels and tables that are loaded into it."""
 
-    most_groups = 1 << 62
-    """Of one launch."""
-
     def __init__(self, device: Device) -> None:
         self.device = device
         self._programs: Recent[Any] = Recent(512)
@@ -120,11 +117,6 @@ class Context(ABC):
 
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         """Launchers for steps whose calls will bring so many addresses."""
-        if (groups := max((step.groups for step in steps), default=0)) > self.most_groups:
-            raise DeviceError(
-                f"a launch of {groups:,} groups is more than the {self.most_groups:,} that {self.device} "
-                "takes; split the batch, or choose a config with more work for each group"
-            )
         missing = {step.identity: step for step in steps if step.identity not in self._programs}
         if missing:
             queue.refuse_capture(_LOAD)

@@ -12,6 +12,7 @@ from cuda.bindings import driver as cu
 
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
+from ...core.errors import DeviceError
 from ...core.layout import raw_bytes
 from ..base import DOCK_BYTES, POOL_SHARE, Allocation, Context, Device, Launch, Queue
 from .conveyor import Conveyor
@@ -21,6 +22,7 @@ from .nvrtc import compile_cubin
 from .replay import Replay
 
 _MOST_RETIRED = 1024
+_MOST_GROUPS = (1 << 31) - 1
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -39,8 +41,6 @@ def is_barred(stream: int) -> bool:
 
 
 class CudaContext(Context):
-    most_groups = (1 << 31) - 1
-
     def __init__(self, device: Device, ordinal: int) -> None:
         super().__init__(device)
         self.ordinal = ordinal
@@ -183,4 +183,13 @@ class CudaContext(Context):
         self._retired_bytes += nbytes
 
     def _launcher(self, step: Step, program: Program, tables: list[Allocation], slots: int) -> Launch:
+        def refuse(*arguments: Any) -> None:
+            """Only once it is called: mostly the result cannot be allocated, which is the better error."""
+            raise DeviceError(
+                f"a launch of {step.groups:,} groups is more than the {_MOST_GROUPS:,} that {self.device} "
+                "takes; split the batch, or choose a config with more work for each group"
+            )
+
+        if step.groups > _MOST_GROUPS:
+            return refuse
         return make_launch(step, program, tables, slots, int(self._handle), self.ordinal)
