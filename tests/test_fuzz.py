@@ -170,9 +170,13 @@ def test_archives(content):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [("dst 3x12 --batch 99999999999999999999", "32 PiB"), ("trsm 30000000x1", "too many steps")],
+    [
+        ("dst 3x12 --batch 99999999999999999999", "32 PiB"),
+        ("trsm 30000000x1", "too many steps"),
+        ("dst 2x5 axis=1,0", "axes several"),
+    ],
 )
-def test_a_mistyped_size_is_refused(words, cause, monkeypatch):
+def test_a_mistyped_problem_is_refused(words, cause, monkeypatch):
     monkeypatch.setattr("kernsmith.plans.tree._MOST_PARTS", 50)
     done = CliRunner().invoke(APPS["explain"], ["explain", "--target", "sm_90", *words.split()])
     assert (done.exit_code, cause in done.stderr) == (2, True)

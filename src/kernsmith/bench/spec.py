@@ -104,6 +104,8 @@ class Spec:
             raise ValueError(f"{op} takes no inplace: its definition says which array it overwrites")
         if op in TRANSFORMS and {"n", "axis"} & spec.options.keys() and {"s", "axes"} & spec.options.keys():
             raise ValueError("give either n and axis, or s and axes")
+        if op in TRANSFORMS and isinstance(spec.options.get("axis"), tuple):
+            raise ValueError("axis takes one number, and axes several")
         if op == "convolve" and (
             len(spec.taps) != len(shape) or not all(isinstance(n, int) and n > 0 for n in spec.taps)
         ):
