@@ -9,7 +9,7 @@ from drawn_level3 import CHECKS, check_convgemm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import THOROUGH, assert_product, random, roundoff
-from test_gemm_tensor import HOPPER, WARPS, with_tensor_cores
+from test_gemm_tensor import DOUBLES, HOPPER, WARPS, with_tensor_cores
 
 import kernsmith as ks
 from kernsmith.kernels.gemm import problem
@@ -24,7 +24,7 @@ def test_any_options_and_layouts(any_limits, name, data):
     CHECKS[name](data.draw, any_limits)
 
 
-@pytest.mark.parametrize("engine", [WARPS, HOPPER, HOPPER + 1])
+@pytest.mark.parametrize("engine", [WARPS, HOPPER, HOPPER + 1, DOUBLES])
 @pytest.mark.parametrize("name", ["rank update", "trmm"])
 @settings(max_examples=50 if THOROUGH else 3)
 @given(data=st.data())
@@ -38,7 +38,8 @@ def test_triangles_on_tensor_cores(device, name, engine, data):
     with pytest.MonkeyPatch.context() as patch, ks.device(with_tensor_cores(device, engine)) as chosen:
         patch.setattr(problem, "_fastest", forced)
         patch.setattr(problem, "_MOST_SCRATCH", one_of(data.draw, 1 << 30, 1))
-        CHECKS[name](data.draw, chosen, (40, 72, 272), ["float16", "float32", "complex64"])
+        types = ["float64", "complex128"] if engine == DOUBLES else ["float16", "float32", "complex64"]
+        CHECKS[name](data.draw, chosen, (40, 72, 272), types)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
