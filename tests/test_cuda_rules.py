@@ -13,7 +13,7 @@ from kernsmith.explain.targets import absent
 
 cu = pytest.importorskip("cuda.bindings.driver")
 
-from kernsmith.runtime.cuda import context, driver, queue  # noqa: E402
+from kernsmith.runtime.cuda import context, driver, queue, replay  # noqa: E402
 from kernsmith.runtime.cuda import device as discovery  # noqa: E402
 
 Status = cu.CUresult
@@ -117,3 +117,11 @@ def test_an_upload_waits_where_the_device_reads_pageable_memory_itself(fake, dir
     fake.answers["cuPointerGetAttribute"] = lambda *_: (Status.CUDA_ERROR_INVALID_VALUE, None)
     stream().upload(np.zeros(8, np.uint8))
     assert len(fake.calls["cuStreamSynchronize"]) == direct
+
+
+def test_several_launches_take_the_scalars_of_a_fused_transform(fake, monkeypatch):
+    monkeypatch.setattr(replay, "bare", lambda name: getattr(fake, name))
+    *_, scalars = ks.fft.fft.describe(np.zeros(8, "complex64"), scale=0.5)
+    own, launched = stream(), []
+    own.context.chain([lambda *each: launched.append(each)] * 2)(own, [512, 1024], scalars)
+    assert launched == [(own, [512, 1024], (0.5,))] * 2

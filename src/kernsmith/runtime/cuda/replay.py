@@ -29,7 +29,7 @@ class Replay:
         """By their arguments, the latest last. A thread takes out what it uses, as graphs have no locks."""
 
     def launch(self, queue: Any, addresses: list[int], scalars: Sequence[complex]) -> None:
-        arguments: Any = addresses, scalars
+        arguments: Any = addresses, *scalars  # marshal refuses a tuple's subclass
         key = marshal.dumps(arguments, 2)  # unlike ==, it tells 0.0 from -0.0
         met = self.met.pop(key, 0)
         if met == REPEATS:
