@@ -1,10 +1,10 @@
 """Arrays as kernels see them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from math import gcd, prod
 
-from ..codegen import Buffer, Divisor, Index, Memory, Number, Size
+from ..codegen import Buffer, Divisor, Index, Kernel, Memory, Number, Size
 from ..core.layout import ALIGNMENT, Layout
 from ..core.limits import Limits
 
@@ -65,6 +65,13 @@ class View:
         start, width = self.at(position), min(len(numbers), self.width)
         for i in range(0, len(numbers), width):
             start.store(i * self.strides[-1], numbers[i : i + width])
+
+
+def in_runs(k: Kernel, length: Index, most: int) -> Iterator[tuple[Index, int]]:
+    """Write a `for` body twice, with a run's start and length: for whole runs, and for each element left."""
+    whole = k.let(length // most * most, "whole")
+    yield from ((start, most) for start in k.loop(0, whole, most))
+    yield from ((start, 1) for start in k.loop(whole, length)) if most > 1 else ()
 
 
 def vector_width(layout: Layout, most: int, limits: Limits) -> int:

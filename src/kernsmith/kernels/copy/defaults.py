@@ -9,7 +9,7 @@ from ...core.limits import Limits
 from ..views import vector_width
 from .config import SECTOR_BYTES, CopyConfig
 
-_SHORTEST_TILED = 24
+_SHORTEST_TILED, _SHORTEST_ON_CPU = 24, 12
 """Along a shorter axis, the caches merge scattered accesses as well as a tile would."""
 _SHORTEST_SKEWED = 256
 """A skew adds a column of tiles, which shorter rows do not earn back."""
@@ -34,7 +34,7 @@ def for_lines(source: Layout, target: Layout, limits: Limits) -> CopyConfig:
 def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | None:
     """For layouts whose last two axes are the source's fastest and the target's, if tiles pay."""
     height, extent = target.shape[-2:]
-    if min(height, extent) < _SHORTEST_TILED:
+    if min(height, extent) < (_SHORTEST_ON_CPU if limits.is_cpu else _SHORTEST_TILED):
         return None
     itemsize = target.dtype.itemsize
     width, side = (
@@ -48,6 +48,7 @@ def for_tiles(source: Layout, target: Layout, limits: Limits) -> CopyConfig | No
     if off_sector and itemsize < 4 and not limits.is_cpu:
         size_x, size_y = 2 * side, side // 2
     size_x, size_y = min(size_x, ceil_power_of_two(extent)), min(size_y, ceil_power_of_two(height))
+    width = min(width, size_x, size_y)
     config = CopyConfig(1, 1, width, 1, size_x, size_y, int(skew))
     while config.shared_bytes(target.dtype) > limits.shared_bytes and width < config.TILE_Y:
         config = replace(config, TILE_Y=config.TILE_Y // 2)

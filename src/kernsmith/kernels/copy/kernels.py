@@ -1,16 +1,18 @@
 """The two kernels that move data: line by line, or tile by tile where the fastest axes differ."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from ...codegen import Divisor, Index, Kernel, Size, Truth, both, least
-from ..views import Grid, View
+from ...codegen import Divisor, Index, Kernel, Memory, Size, Truth, both, least
+from ..views import Grid, View, in_runs
 from .config import CopyConfig
 
 _MOST_IN_FLIGHT = 64
 """Elements that a work-item loads before it stores any."""
+_MOST_TURNED = 8
+"""Lines of the target that a CPU writes at once."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ def transpose_tile(
     number, tile_y = tiles[1].divmod(rest)
     outer = batch.split(number)
     left, top = k.let(tile_x * size_x - halo, "left"), k.let(tile_y * size_y, "top")
+    if k.limits.is_cpu and k.threads == 1 and not halo and extent.source is extent.target:
+        sizes = (
+            k.let(least(extent.source - left, size_x), "across"),
+            k.let(least(height - top, size_y), "down"),
+        )
+        _transpose_alone(k, source, target, (*outer, left, top), sizes, tile, pitch, config.COPY_VW)
+        return
     inside = both(not halo or left >= 0, left + (halo + size_x) <= extent.source, top + size_y <= height)
 
     def holds(x: Index, y: Index, length: Size) -> Truth:
@@ -104,3 +113,26 @@ def transpose_tile(
             x = k.let(start + halo - row.phase(halo), "x") if halo else start
             with k.when(both(exists, whole or holds(x, y, extent.target))):
                 row.store((left + x) * target.strides[-1], [tile[(x + i) * pitch + y] for i in range(width)])
+
+
+def _transpose_alone(
+    k: Kernel,
+    source: View,
+    target: View,
+    corner: Sequence[Index],
+    sizes: tuple[Index, Index],
+    tile: Memory,
+    pitch: int,
+    width: int,
+) -> None:
+    """A CPU's way with a tile: its loops end where the arrays do, and squares are turned in registers."""
+    (*outer, left, top), (across, down) = corner, sizes
+    for x in k.loop(0, across, name="x"):
+        for y, count in in_runs(k, down, width):
+            tile.store(x * pitch + y, source.load([*outer, left + x, top + y], count))
+    # Compilers shuffle narrow elements more slowly than they gather them.
+    for y, rows in in_runs(k, down, min(width, _MOST_TURNED) if tile.dtype.itemsize >= 4 else 1):
+        for x, count in in_runs(k, across, width):
+            square = [tile.load((x + i) * pitch + y, rows) for i in range(count)]
+            for i, numbers in enumerate(zip(*square, strict=True)):
+                target.store([*outer, top + y + i, left + x], numbers)
