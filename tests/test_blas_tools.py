@@ -200,3 +200,6 @@ if __name__ == "__main__":
     for name in CHECKS:
         for seed in range(3000, 3012 if THOROUGH else 3002):
             check(name, seed, simulator, sizes=(1, 7, 20, 33))
+    with ks.device(simulator.restricted(simd_bytes=32)) as as_cpu:
+        for name in ("gbmv", "hpmv", "trmv", "her2", "spr", "omatcopy"):
+            check(name, 3000, as_cpu, sizes=(7, 20, 33))

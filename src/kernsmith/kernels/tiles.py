@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import gcd, prod
 from typing import NamedTuple
 
-from ..codegen import Divisor, Index, Kernel, Memory, Number, Size, Truth, both, greatest, least, pack
-from ..core.dtypes import DType
+from ..codegen import Divisor, Index, Kernel, Memory, Number, Size, Truth, both, greatest, least
+from ..core.dtypes import DType, arithmetic
 from ..core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ..core.layout import ALIGNMENT, Layout
 from ..core.limits import Limits
@@ -21,7 +21,7 @@ _MOST_LOADED = 256
 @dataclass(frozen=True)
 class TileConfig(Config):
     DIMX: int
-    """Work-items along a line."""
+    """Work-items along a line. On a CPU one has the whole tile, of the same size."""
     DIMY: int
     """Work-items across the lines."""
     VW: int
@@ -60,7 +60,7 @@ class TileConfig(Config):
     @staticmethod
     def suiting(form: Form, dtype: DType, limits: Limits, across: int, runs: int, rows: int) -> "TileConfig":
         """One step, with up to so many work-items along a line, runs and rows."""
-        width = min(16 if limits.is_cpu else 8, max(ALIGNMENT, limits.simd_bytes) // dtype.itemsize)
+        width = limits.lanes(arithmetic(dtype)) if limits.is_cpu else min(8, ALIGNMENT // dtype.itemsize)
         width, threads = min(width, floor_power_of_two(form.breadth)), group_size(limits)
         runs = min(runs, floor_power_of_two(form.breadth // (width if limits.is_cpu else 8 * width)))
         if form.storage == "band":  # the tiles at a band's two edges are partly empty
@@ -164,23 +164,26 @@ class Line(NamedTuple):
         return [number for number, _ in pairs], [present for _, present in pairs]
 
 
-class Tile:
-    """A group's. Each of its work-items keeps the same columns all the way down."""
+class Place:
+    """Of a group's tile."""
 
-    def __init__(self, k: Kernel, tiling: Tiling, precision: DType) -> None:
-        self._k, self._tiling, self._precision, config = k, tiling, precision, tiling.config
+    def __init__(self, k: Kernel, tiling: Tiling) -> None:
         rest, self.slot = tiling.slots.divmod(k.group)
         number, self.panel = tiling.panels.divmod(rest)
         self.item = tiling.batch.split(number)
         first, stop = tiling.tiles_of(self.panel)
         self.number = k.let(first + self.slot, "tile")
         self.exists = not tiling.matrix.limits or self.number < stop
-        self.left = k.let(self.number * config.width, "left")
+        self.left = k.let(self.number * tiling.config.width, "left")
+
+
+class Tile(Place):
+    """A GPU's. Each of its work-items keeps the same columns all the way down."""
+
+    def __init__(self, k: Kernel, tiling: Tiling, precision: DType) -> None:
+        super().__init__(k, tiling)
+        self._k, self._tiling, self._precision, config = k, tiling, precision, tiling.config
         self.x, self.y = k.thread % config.DIMX, k.thread // config.DIMX
-        self.lanes = min(config.VW, k.limits.lanes(precision))
-        pitch, apart = (
-            (config.VW * config.WPT, config.VW) if k.limits.is_cpu else (config.VW, config.VW * config.DIMX)
-        )
         matrix = tiling.matrix
         shift: Index = 0
         if tiling.halo:
@@ -189,8 +192,10 @@ class Tile:
                 .at(matrix.offset(self.panel * config.DIMY + self.y, 0))
                 .phase(tiling.halo)
             )
-        self.first = k.let(self.x * pitch - shift, "first")
-        self.columns = [run * apart + i for run in range(config.WPT) for i in range(config.VW)]
+        self.first = k.let(self.x * config.VW - shift, "first")
+        self.columns = [
+            run * config.VW * config.DIMX + i for run in range(config.WPT) for i in range(config.VW)
+        ]
         """This work-item's, counted from its first, which is counted from the tile's left."""
 
     def along(self, vector: View) -> list[Number]:
@@ -212,10 +217,6 @@ class Tile:
         last = self._tiling.matrix.lines - 1
         return Loaded(self._k, vector.at([*self.item, least(line.number, last)]), 0)
 
-    def vectors(self, numbers: Sequence[Number]) -> list[Number]:
-        """One number for each of its columns, as the device computes with them."""
-        return [pack(numbers[i : i + self.lanes]) for i in range(0, len(numbers), self.lanes)]
-
     def steps(self) -> Iterator[Index]:
         """The first line of each."""
         height = self._tiling.height.extent
@@ -224,22 +225,14 @@ class Tile:
         return self._k.loop(top, bottom, self._tiling.config.step, name="line")
 
     def lines(self, top: Index) -> Iterator[list[Line]]:
-        """Write a `for` body for a step's lines, without guards and then with. A CPU skips empty lines."""
+        """Write a `for` body for a step's lines, without guards and then with."""
         k, matrix, config = self._k, self._tiling.matrix, self._tiling.config
         start, halo = k.let(self.left + self.first, "column"), self._tiling.halo
-        # A GPU's work-items all go one way, or each would wait for the loads of both.
-        left, width = (
-            (start, len(self.columns)) if k.limits.is_cpu else (self.left - halo, config.width + halo)
-        )
+        # The work-items all go one way, or each would wait for the loads of both.
+        left, width = self.left - halo, config.width + halo
         inside = matrix.holds(top, left, top + (config.step - 1), left + (width - 1))
         for whole in k.either(both(self._starts(left), inside)):
-            if whole or not k.limits.is_cpu:
-                yield [self._line(top, row, start, whole) for row in range(config.ROWS)]
-                continue
-            for row in k.loop(0, config.ROWS, name="row"):
-                line = top + row * config.DIMY + self.y
-                with k.when(matrix.holds(line, left + (width - 1), line, left)):  # if any of it does
-                    yield [self._line(top, row, start, whole)]
+            yield [self._line(top, row, start, whole) for row in range(config.ROWS)]
 
     def _starts(self, column: Index) -> Truth:
         """Whether a line has started by this column."""

@@ -127,9 +127,9 @@ def _transpose_alone(
 ) -> None:
     """A CPU's way with a tile: its loops end where the arrays do, and squares are turned in registers."""
     (*outer, left, top), (across, down) = corner, sizes
-    for x in k.loop(0, across, name="x"):
+    for line in k.loop(0, across, name="line"):
         for y, count in in_runs(k, down, width):
-            tile.store(x * pitch + y, source.load([*outer, left + x, top + y], count))
+            tile.store(line * pitch + y, source.load([*outer, left + line, top + y], count))
     # Compilers shuffle narrow elements more slowly than they gather them.
     for y, rows in in_runs(k, down, min(width, _MOST_TURNED) if tile.dtype.itemsize >= 4 else 1):
         for x, count in in_runs(k, across, width):

@@ -68,8 +68,10 @@ def default(
         terms, batch * form.shape[0], min(widest, ceil_power_of_two(ceil_div(terms, most))), most, limits
     )
     tile, method = TileConfig(crew.threads, 1, 1, 1, 1, 1), GATHER
-    if form.count >= _SMALL and not by_diagonals:
-        if not is_band or form.breadth >= (64 if limits.is_cpu else 384):
+    # A CPU gathers without vectors, so it takes tiles for a batch of small matrices too.
+    count = form.count * (batch if limits.is_cpu and form.breadth >= 8 else 1)
+    if count >= _SMALL and not by_diagonals:
+        if not is_band or form.breadth >= (32 if limits.is_cpu else 384):
             tile, method = _tile(form, dtype, sums, batch, limits), TILES
         elif not limits.is_cpu and 4 <= form.below + form.above < _WIDEST_STAGED:
             for threads in (max(1, crew.threads // 2), crew.threads):
@@ -93,7 +95,8 @@ def _tile(form: Form, dtype: DType, sums: DType, batch: int, limits: Limits) -> 
     if is_band:
         most = min(most, form.breadth // (4 * tile.step))
     # Taller tiles leave fewer partial sums, as long as there are enough of them to fill the device.
-    steps = min(most, batch * form.count // (tile.step * tile.width * 6 * limits.compute_units))
+    width = min(tile.width, form.breadth) if limits.is_cpu else tile.width
+    steps = min(most, batch * form.count // (tile.step * width * 6 * limits.compute_units))
     if down and not (form.is_bounded or limits.is_cpu):  # equal tiles do best in a single wave
         wave, across = 4 * limits.compute_units, batch * max(1, ceil_div(form.length, tile.width))
         if wave % across < wave // 8 and (single := ceil_div(form.lines, tile.step * (wave // across))) <= 64:

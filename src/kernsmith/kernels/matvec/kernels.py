@@ -2,11 +2,23 @@
 
 from typing import NamedTuple
 
-from ...codegen import Index, Kernel, Memory, Number, Size, both, conjugate, fma, least, select, unpack
+from ...codegen import (
+    Index,
+    Kernel,
+    Memory,
+    Number,
+    Size,
+    both,
+    conjugate,
+    fma,
+    least,
+    select,
+)
 from ...core.dtypes import DType
 from ..routine import added, divided
 from ..tiles import Tile, TileConfig, Tiling
 from ..views import Grid, View
+from .strips import sweep_strips
 from .sums import Output, Partials, Products
 
 _CHAINS = 8
@@ -22,32 +34,32 @@ def sweep_tile(
     dtype: DType,
 ) -> None:
     """Sum a tile's products along its lines, down them, or both. The sums are of `dtype`."""
+    if k.limits.is_cpu:
+        sweep_strips(k, tiling, x, along, down, dtype)
+        return
     config, matrix, tile = tiling.config, tiling.matrix, Tile(k, tiling, dtype)
     mirror = conjugate if matrix.kind.structure == "hermitian" else lambda number: number
     pitch = config.DIMX | 1  # an odd one avoids bank conflicts
     shared = k.shared(dtype, shared_sums(config, bool(along), bool(down)), "sums")
     with k.when(tile.exists):
         factors = tile.along(x) if along else []
-        sums = [k.variable(dtype, "sum", tile.lanes) for _ in tile.columns[:: tile.lanes] if down]
+        sums = [k.variable(dtype, "sum") for _ in tile.columns if down]
         for top in tile.steps():
-            for row in range(config.ROWS if along and k.limits.is_cpu else 0):  # it may skip some
-                shared[(row * config.DIMY + tile.y) * pitch + tile.x] = 0.0
             for lines in tile.lines(top):
                 weights = [tile.down(x, line) for line in lines if down]
                 for number, line in enumerate(lines):
                     # What does not exist is a zero, and its factor must be too, or an Inf would make a NaN.
                     elements, present = line.elements(dtype)
-                    vectors = tile.vectors(elements)
                     if along:
                         total: Number = 0.0
-                        masked = tile.vectors(list(map(select, present, factors)))
-                        for a, b in zip(vectors, masked, strict=True):
+                        masked = list(map(select, present, factors))
+                        for a, b in zip(elements, masked, strict=True):
                             total = fma(a, b, total)
-                        shared[line.local * pitch + tile.x] = added(unpack(total, tile.lanes))
+                        shared[line.local * pitch + tile.x] = total
                     if down:
                         (weight,) = weights[number].used(dtype)
-                        spread = tile.vectors([select(each, weight) for each in present])
-                        k.assign(sums, list(map(fma, map(mirror, vectors), spread, sums)))
+                        spread = [select(each, weight) for each in present]
+                        k.assign(sums, list(map(fma, map(mirror, elements), spread, sums)))
             if along:
                 k.barrier()
                 for (local,) in k.deal(config.step, 1):
@@ -56,16 +68,11 @@ def sweep_tile(
                         along.write(k, tile.item, tile.slot, top + local, total)
                 k.barrier()
         if down:
-            numbers = (number for vector in sums for number in unpack(vector, tile.lanes))
-            for column, total in zip(tile.columns, numbers, strict=True):
+            for column, total in zip(tile.columns, sums, strict=True):
                 shared[tile.y * config.width + tile.first + column] = total
             k.barrier()
             slot = k.let(tile.panel - tiling.panels_of(tile.number)[0], "slot")
-            stop: Index = config.width
-            first, step = k.thread, k.threads
-            if k.limits.is_cpu and config.DIMY == 1:  # its work-items take turns, so each keeps its columns
-                first, stop, step = tile.first, tile.first + len(tile.columns), 1
-            for local in k.loop(first, stop, step, unroll=4, name="column"):
+            for local in k.loop(k.thread, config.width, k.threads, unroll=4, name="column"):
                 with k.when(tile.left + local < matrix.length):
                     total = _sum(k, shared.at(local), config.DIMY, config.width)
                     down.write(k, tile.item, slot, tile.left + local, total)

@@ -168,7 +168,8 @@ class Matvec(MatrixRoutine[MatvecConfig]):
                 scratch = arena.take(self._dtype, (*self.batch, counts[along], form.shape[0]))
                 sinks[along] = Partials(View.of(f"partials{i}", scratch), tiling, along)
         arguments = tiling, x, sinks.get(True), sinks.get(False), self._dtype
-        yield budgeted(Step(sweep_tile, arguments, tiling.groups, config.threads), self._dtype)
+        threads = 1 if limits.is_cpu else config.threads
+        yield budgeted(Step(sweep_tile, arguments, tiling.groups, threads), self._dtype)
         if not direct:
             crew = crew_for(most, self.target.size, 1, 4 if most <= 4 else 8, limits)
             yield self._gather(

@@ -117,7 +117,7 @@ class Update(MatrixRoutine[UpdateConfig]):
         y = view("y", self.y) if self.y else x
         alpha = Coefficient.of("alpha", self.alpha, self.precision, 0)
         arguments = tiling, ((x, y), (y, x))[: self._rank], alpha, self.precision
-        yield Step(update_tile, arguments, tiling.groups, config.threads)
+        yield Step(update_tile, arguments, tiling.groups, 1 if limits.is_cpu else config.threads)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         """A piece at a time, which the host's cache holds. What does not exist must be as it was."""
