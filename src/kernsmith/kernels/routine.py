@@ -93,7 +93,8 @@ def judge_sums(exact: HostArray, size: HostArray, terms: int, dtype: DType) -> J
     roundings = 16 * (sqrt(min(terms, 4096)) + 1)
     allowed = roundings * unit_roundoff(arithmetic(dtype)) * (size + abs(exact))
     allowed += unit_roundoff(dtype) * abs(exact) + float(ml_dtypes.finfo(dtype).smallest_subnormal)
-    rounded = exact.astype(dtype)  # which may overflow, and is then the right result
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(dtype)  # which may overflow, and is then the right result
 
     def judge(result: HostArray) -> float:
         return float(np.max(abs(widened(result) - exact) / allowed, where=result != rounded, initial=0))

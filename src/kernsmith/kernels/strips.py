@@ -19,6 +19,16 @@ class Run(NamedTuple):
     size: int
 
 
+def vectors_at(
+    k: Kernel, start: Memory, first: Index, count: int, stride: Index, width: int, precision: DType
+) -> list[Number]:
+    """So many elements, loaded up to `width` at a time, as the device computes with them."""
+    width, lanes = min(width, count), k.limits.lanes(precision)
+    pieces = (Loaded(k, start, (first + i) * stride, True, width) for i in range(0, count, width))
+    numbers = [number for piece in pieces for number in piece.used(precision)]
+    return [pack(numbers[i : i + lanes]) for i in range(0, count, lanes)]
+
+
 class Strips(Place):
     """Its loops end where the lines do, so nothing is guarded or masked."""
 
@@ -59,13 +69,9 @@ class Strips(Place):
         return matrix.item(self.item).at(matrix.offset(number, 0))
 
     def load(self, view: View, start: Memory, run: Run) -> list[Number]:
-        """A run of a line or a vector, as the device computes with it."""
-        width, stride = min(view.width, run.size), view.strides[-1]
-        pieces = (
-            Loaded(self._k, start, (run.column + i) * stride, True, width) for i in range(0, run.size, width)
-        )
-        numbers = [number for piece in pieces for number in piece.used(self._precision)]
-        return [pack(numbers[i : i + self.lanes]) for i in range(0, run.size, self.lanes)]
+        """A run of a line or a vector."""
+        stride = view.strides[-1]
+        return vectors_at(self._k, start, run.column, run.size, stride, view.width, self._precision)
 
     def store(self, view: View, start: Memory, run: Run, vectors: Sequence[Number]) -> None:
         numbers = [number for vector in vectors for number in unpack(vector, min(self.lanes, run.size))]

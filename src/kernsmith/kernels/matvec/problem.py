@@ -34,6 +34,7 @@ from .config import (
     term_count,
 )
 from .kernels import Crew, gather, shared_sums, sweep_tile
+from .strips import DIAGONAL_SUMS, sweep_diagonals
 from .sums import Output, Partials, Products
 
 
@@ -147,6 +148,12 @@ class Matvec(MatrixRoutine[MatvecConfig]):
             fitting = limits.shared_bytes // (band.shared_count * self._dtype.itemsize)
             residents = max(1, min(fitting, 1024 // threads, 16))
             yield Step(stage_band, arguments, blocks.count.value, threads, residents)
+            return
+        if self._by_diagonals and limits.is_cpu:
+            blocks = Grid.of("blocks", (*self.batch, ceil_div(form.shape[0], DIAGONAL_SUMS)))
+            width, x_width = (vector_width(each, 16, limits) for each in (self.a.move_last(-2), vector))
+            given = matrix, replace(x, width=x_width), output, blocks, width, self._dtype
+            yield Step(sweep_diagonals, given, blocks.count.value, 1)
             return
         align = 0 if self._by_diagonals else config.ALIGN
         sides = [Products(matrix, x, along, align) for along in form.sides]

@@ -1,18 +1,22 @@
-"""A tile's products on a CPU."""
+"""A CPU's products: of a tile, and of a band that lies by diagonals."""
 
 from collections.abc import Sequence
 
-from ...codegen import Index, Kernel, Number, conjugate, fma, pack, parts, unpack
+from ...codegen import Index, Kernel, Number, conjugate, fma, greatest, least, pack, parts, unpack
 from ...codegen.values import from_parts
 from ...core.dtypes import DType, is_complex, real_part
+from ..matrix import Matrix
 from ..routine import added
-from ..strips import Strips
+from ..strips import Strips, vectors_at
 from ..tiles import Tiling
-from ..views import View
+from ..views import Grid, View, in_runs
 from .sums import Output, Partials
 
+DIAGONAL_SUMS = 512
+"""In a group that goes by diagonals."""
 
-class _ColumnSums:
+
+class _Sums:
     """In local memory, with real and imaginary parts apart, as vectors hold them."""
 
     def __init__(self, k: Kernel, dtype: DType, width: int) -> None:
@@ -38,7 +42,7 @@ def sweep_strips(
 ) -> None:
     tile, matrix = Strips(k, tiling, dtype), tiling.matrix
     mirror = conjugate if matrix.kind.structure == "hermitian" else lambda number: number
-    columns = _ColumnSums(k, dtype, tiling.config.width) if down else None
+    columns = _Sums(k, dtype, tiling.config.width) if down else None
     with k.when(tile.exists):
         if columns:
             for local in k.loop(0, tile.right - tile.left, name="column"):
@@ -68,3 +72,30 @@ def sweep_strips(
             slot = k.let(tile.panel - tiling.panels_of(tile.number)[0], "slot")
             for local in k.loop(0, tile.right - tile.left, name="column"):
                 down.write(k, tile.item, slot, tile.left + local, columns.load(local, 1))
+
+
+def sweep_diagonals(
+    k: Kernel, matrix: Matrix, x: View, output: Output, blocks: Grid, width: int, dtype: DType
+) -> None:
+    """Add each diagonal to a block of sums. `width` of its elements can be loaded at once."""
+    assert matrix.limits
+    (*item, block), (below, above), lanes = blocks.split(k.group), matrix.limits, k.limits.lanes(dtype)
+    top, sums = k.let(block * DIAGONAL_SUMS, "top"), _Sums(k, dtype, DIAGONAL_SUMS)
+    count = matrix.length if matrix.kind.transposed else matrix.lines
+    bottom = k.let(least(top + DIAGONAL_SUMS, count), "bottom")
+    for local in k.loop(0, bottom - top, name="sum"):
+        sums.store(local, 1, [0.0, 0.0])
+    for diagonal in k.loop(0, below + above + 1, name="diagonal"):
+        for along in matrix.kind.sides:
+            ahead = k.let(diagonal - below if along else below - diagonal, "ahead")  # of x, from the sum
+            start = k.let(greatest(top, 0 - ahead), "start")
+            stop = least(bottom, (matrix.length if along else matrix.lines) - ahead)
+            elements = matrix.item(item).at(matrix.offset(*(start, start + ahead)[:: 1 if along else -1]))
+            factors = x.at([*item, start + ahead])
+            for i, size in in_runs(k, greatest(stop - start, 0), lanes):
+                (a,) = vectors_at(k, elements, i, size, matrix.view.strides[-2], width, dtype)
+                (b,) = vectors_at(k, factors, i, size, x.strides[-1], x.width, dtype)
+                a = conjugate(a) if matrix.kind.structure == "hermitian" and not along else a
+                sums.store(start - top + i, size, parts(fma(a, b, sums.load(start - top + i, size))))
+    for local in k.loop(0, bottom - top, name="sum"):
+        output.write(k, item, 0, top + local, sums.load(local, 1))
