@@ -165,3 +165,23 @@ def test_convgemm_convolves_without_scratch():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call(random((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex64"])
+@pytest.mark.parametrize(("side", "uplo", "transa"), ["LLN", "LUC", "RUN"])
+def test_trsm_of_a_few_sides_singly(any_limits, dtype, side, uplo, transa):
+    a = (random((2, 150, 150), dtype) / 150 + np.eye(150)).astype(dtype)
+    b, alpha = random((2, 150, 3) if side == "L" else (2, 3, 150), dtype, 1), np.float32([2, 0])
+    whole = (np.tril if uplo == "L" else np.triu)(a[0]).astype(complex)
+    whole, a[1], b[1] = whole.conj().T if transa == "C" else whole, np.nan, np.inf
+    x, options = b.copy(), {"side": side, "uplo": uplo, "transa": transa}
+    ks.plan(ks.blas.trsm, a, x, alpha=alpha, **options, config={"SINGLY": 1})(a, x)
+    left, right = (whole, x[0].astype(complex))[:: 1 if side == "L" else -1]
+    assert (abs(left @ right - 2 * b[0]) <= 30 * roundoff(dtype) * (abs(left) @ abs(right))).all()
+    assert not x[1].any()
+
+
+@pytest.mark.parametrize("size", [1e-42, 3e38])
+def test_trsm_divides_by_a_complex_diagonal_at_the_ends_of_the_range(size):
+    a = np.eye(20, dtype="complex64") * np.complex64(size * (0.6 + 0.8j))
+    assert np.allclose(ks.blas.trsm(a, a.copy()), np.eye(20), rtol=0, atol=1e-2 if size < 1 else 1e-6)

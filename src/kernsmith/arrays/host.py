@@ -11,6 +11,9 @@ from ..core.layout import Layout, raw_bytes
 from ..runtime import Queue
 from .array import Array, Storage
 
+_LEAST_SENT_WITH_GAPS = 2 << 20
+"""Bytes of an input whose gaps, up to its own size, cost less to send along than to take out."""
+
 
 @dataclass(frozen=True)
 class Host:
@@ -52,7 +55,7 @@ class Host:
 class Mirror(Array):
     """A host array on a device: in place where the two share memory, and else as a copy."""
 
-    def __init__(self, host: Host, queue: Queue, *, filled: bool, borrow: bool) -> None:
+    def __init__(self, host: Host, queue: Queue, *, filled: bool, borrow: bool, written: bool = True) -> None:
         """Only a call that waits for its result may borrow, since the caller is free to write afterwards."""
         layout = host.layout
         queue.context.device.limits.require(layout.dtype)
@@ -60,7 +63,9 @@ class Mirror(Array):
         self._host = self._moved = host
         allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
         if allocation is None:
-            if not host.is_regular or layout.span.start or len(layout.span) > layout.distinct().nbytes:
+            nbytes = layout.distinct().nbytes
+            most = 2 * nbytes if not written and nbytes >= _LEAST_SENT_WITH_GAPS else nbytes
+            if not host.is_regular or layout.span.start or len(layout.span) > most:
                 self._moved = host.compacted()
                 layout = self._moved.layout
             data = self._moved.span

@@ -37,10 +37,17 @@ class PyOpenCLKind(DeviceKind):
         return Array(storage, Address(array.base_data, int(array.offset)), layout)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
+        known = {
+            "strides": layout.byte_strides,
+            "_size": layout.size,
+            "_fast": True,
+        }  # else it takes 25 us more
+
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
+            where = {"_context": like.context, "_queue": like.queue or queue.handle}
             with queue.context.allocating(layout.nbytes):  # type: ignore[attr-defined]
                 result = cl.array.Array(
-                    like.queue or queue.handle, layout.shape, layout.dtype, allocator=like.allocator
+                    None, layout.shape, layout.dtype, allocator=like.allocator, **where, **known
                 )
             return result, Address(result.base_data)
 

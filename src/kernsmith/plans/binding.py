@@ -81,23 +81,23 @@ class Binding:
         """After what is pending on any operand's own queue or events, and before what comes there next."""
         if self.shortcut and (result := self.shortcut.attempt(self.options, arrays, scalars)) is not None:
             return result
-        scalars, queue, kinds = self.check_scalars(scalars), queue_for(self.own_queue()), self.kinds
+        scalars, queue, kinds = self.check_scalars(scalars), queue_for(own := self.own_queue()), self.kinds
         if self.allocate:
             result, address = self.allocate(arrays[self.lead], queue)
             arrays, addresses, kinds = [*arrays, result], [*addresses, address], [*kinds, kinds[self.lead]]
         launch = self.schedule(addresses).launch
-        others = {other for find in self._queues if (other := find()) != queue}
-        pairs = zip(kinds, arrays, strict=True) if self._has_events and self.problem else ()
-        event_lists = {
-            id(events): events for kind, array in pairs for events in [kind.events(array)]
-        }.values()
+        others = (
+            () if len(self._queues) == 1 and queue is own else {find() for find in self._queues} - {queue}
+        )
+        ordered = arrays if self._has_events and self.problem else ()
+        event_lists = [kinds[slot].events(array) for slot, array in enumerate(ordered)]
 
         for other in others:
             if not queue.capturing:
                 other.refuse_capture("put the work on another stream; make the call inside ks.device(stream)")
             queue.follow(other)
-        for events in event_lists:
-            queue.wait_for(events)
+        if event_lists:
+            queue.wait_for([event for events in event_lists for event in events])
         launch(queue, addresses, scalars)
         for events in event_lists:
             queue.report_to(events)

@@ -93,7 +93,10 @@ class Ferry:
         work: Callable[[list[int]], None],
     ) -> None:
         """Send the arrays before `read`, and bring back those from `first` on."""
-        dense = [array.copy("K") if gaps else array for array, gaps in zip(arrays, self._gaps, strict=True)]
+        dense = [
+            (np.copy if slot < read else np.empty_like)(array) if gaps else array
+            for slot, (array, gaps) in enumerate(zip(arrays, self._gaps, strict=True))
+        ]
         flat = [each.ravel("K").view(np.uint8) for each in dense]
         blocks = [*map(queue.upload, flat[:read]), *(queue.allocate(each.size) for each in flat[read:])]
         work([each.address for each in blocks])

@@ -66,8 +66,10 @@ class Staged:
         read = [True] * count + [kept] * operation.outputs
         self._lent_to = queue if borrow else None
         self.arrays = [
-            Mirror(each, queue, filled=filled and not dry, borrow=borrow) if isinstance(each, Host) else each
-            for each, filled in zip(operands, read, strict=False)
+            Mirror(each, queue, filled=read[slot] and not dry, borrow=borrow, written=slot >= count)
+            if isinstance(each, Host)
+            else each
+            for slot, each in enumerate(operands)
         ]
 
     def abandon(self) -> None:

@@ -209,7 +209,10 @@ def idleness(work: Work, config: FftConfig, units: int) -> float:
     if not work.few:
         return 1
     busiest = units * min(config.ROWS, work.few) * work.nbytes / config.CLUSTER
-    return max(1, (busiest + _LAUNCH_BYTES) / weight(work, work.few, True))
+    whole = weight(work, work.few, True)
+    # Columns take a cluster only for longer runs, which do not pay for its start while the cache holds them.
+    start = _LAUNCH_BYTES * (work.columns and config.CLUSTER > 1)
+    return (max(whole, busiest + _LAUNCH_BYTES) + start) / whole
 
 
 def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:

@@ -35,7 +35,7 @@ _MOST_SCRATCH = 2 << 30
 @dataclass(frozen=True)
 class Gemm(Product, Problem[Config]):
     family = "gemm"
-    version = 2
+    version = 3
 
     @staticmethod
     def of(left: Layout, right: Layout, target: Layout, accuracy: str = ACCURACIES[0], **more: Any) -> "Gemm":

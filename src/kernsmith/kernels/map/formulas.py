@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...codegen import Number, Value, conjugate, fma, holds, select
+from ...codegen import Number, Value, conjugate, fma, holds, nonzero, select
 from ..scalars import scaled, weighted
 from .rotations import givens, modified_givens
 
@@ -46,6 +46,11 @@ FORMULAS = {
     "scal": Formula(lambda alpha, x: [scaled(alpha, x)], lambda alpha, x: [[alpha * x]], ("alpha",)),
     "omatcopy": Formula(
         lambda alpha, a: [weighted(alpha, a)], lambda alpha, a: [[alpha * a]], ("alpha",), updates=False
+    ),
+    "void": Formula(
+        lambda alpha, x: [select(nonzero(alpha), x)],
+        lambda alpha, x: [[np.where(alpha != 0, x, 0)]],
+        ("alpha",),
     ),
     "axpy": Formula(
         lambda alpha, x, y: [weighted(alpha, x, y)], lambda alpha, x, y: [[alpha * x, y]], ("alpha",)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...codegen import (
-    Complex,
     Index,
     Int,
     Kernel,
@@ -19,22 +18,18 @@ from ...codegen import (
     Value,
     both,
     choose,
-    compute,
     fma,
     greatest,
-    holds,
     least,
-    parts,
     select,
-    unless,
 )
-from ...codegen.values import define
 from ...core.dtypes import DType, at_precision
 from ...core.layout import ALIGNMENT
 from ..family import Config
 from ..matrix import Matrix
 from ..routine import Loaded, added, divided
 from ..views import Grid, View
+from .pivots import range_scale, reciprocal
 
 
 @dataclass(frozen=True)
@@ -200,12 +195,7 @@ class _Block:
         )
 
     def scale(self, row: Index) -> Any:
-        """The power of two, nearly always 1, that keeps the reciprocal of a row's diagonal in range."""
-        if self._is_unit:
-            return 1.0
-        size, limits = _largest_part(self._diagonal(row)), np.finfo(self._dtype)
-        large = select(holds("{} > {}", size, float(limits.max) / 8), define("0.125f", size.dtype), 1.0)
-        return select(unless(holds("{} < {}", size, float(limits.tiny))), large, 2.0**limits.nmant)
+        return 1.0 if self._is_unit else range_scale(self._diagonal(row))
 
     def stage(self, top: Index) -> None:
         k = self._k
@@ -216,7 +206,7 @@ class _Block:
 
     def pivot(self, row: Index, scale: Any) -> Number:
         """The reciprocal of a row's scaled diagonal."""
-        return 1.0 if self._is_unit else _reciprocal(fma(self._diagonal(row), scale, 0.0))
+        return 1.0 if self._is_unit else reciprocal(fma(self._diagonal(row), scale, 0.0))
 
     def solve(self, right: Number, scale: Any, pivot: Number, solves: Truth) -> Number:
         """The owner's unknown, or its right side unless the group `solves`.
@@ -246,15 +236,3 @@ class _Block:
 
     def _diagonal(self, row: Index) -> Number:
         return self._triangle.load(self._k, self._memory, row, row).used(self._dtype)[0]
-
-
-def _largest_part(number: Number) -> Value:
-    return compute("fmax(fabs({}), fabs({}))" if isinstance(number, Complex) else "fabs({})", *parts(number))
-
-
-def _reciprocal(number: Number) -> Number:
-    if not isinstance(number, Complex):
-        return compute("1 / {}", number)
-    size = _largest_part(number)  # so that no square overflows
-    x, y = (compute("{} / {}", part, size) for part in parts(number))
-    return Complex(x, -y) * compute("1 / (({0} * {0} + {1} * {1}) * {2})", x, y, size)

@@ -134,8 +134,11 @@ class CudaQueue(Queue):
 
 
 def _is_pinned(address: int) -> bool:
-    """Pageable memory has no attributes."""
-    return not cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)[0]
+    """Pageable memory has no type."""
+    status, kinds = cu.cuPointerGetAttributes(
+        1, [cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE], address
+    )
+    return not status and bool(kinds[0])
 
 
 class LentQueue(CudaQueue):

@@ -18,13 +18,16 @@ from .memory import Address, BufferAllocation
 
 _building = Lock()
 """Not every compiler is safe in two threads at once: Oclgrind's corrupts the heap."""
+_pack_offset = struct.Struct("q").pack
 
 
 @dataclass(eq=False)
 class _Program:
     kernel: Any
     numbers: dict[int, bytes] = field(default_factory=dict)
-    """What its numeric arguments are set to. PyOpenCL takes some 10 us to set one."""
+    """What its numeric arguments are set to."""
+    user: object = None
+    """The launcher whose tables and sizes are set."""
 
 
 class OpenCLContext(Context):
@@ -32,7 +35,7 @@ class OpenCLContext(Context):
         super().__init__(device)
         self.handle, self._device_handle = handle, device_handle
         self.queues: Living[Any] = Living()
-        self._launching = Lock()
+        self._launching, self._largest_buffer = Lock(), device_handle.max_mem_alloc_size
 
     def synchronize(self) -> None:
         for queue in self.queues:
@@ -45,7 +48,7 @@ class OpenCLContext(Context):
     @contextmanager
     def allocating(self, nbytes: int) -> Iterator[int]:
         """Gives the largest size of a buffer. OpenCL does not tell what is free, so errors give a bound."""
-        if nbytes > (most := self._device_handle.max_mem_alloc_size):
+        if nbytes > (most := self._largest_buffer):
             raise self.out_of_memory(nbytes, f"at most {most:,} are free for one array")
         try:
             with reporting():
@@ -111,23 +114,31 @@ class OpenCLContext(Context):
         parts = [(scalar.dtype.char, scalar.position, scalar.part) for scalar in step.scalars]
         constants = [table.address.buffer for table in tables]  # type: ignore[attr-defined]
         constants += [struct.pack("q" if step.wide else "i", size.value) for size in step.sizes]
-        shape = (step.groups * step.threads,), (step.threads,)
+        shape, first = ((step.groups * step.threads,), (step.threads,)), 2 * len(places) + len(parts)
+        kernel, numbers, mine = program.kernel, program.numbers, object()
+
+        def set_number(index: int, number: bytes) -> None:
+            if numbers.get(index) != number:
+                kernel._set_arg_buf(index, number)  # set_arg would try every kind of object first
+                numbers[index] = number
 
         def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
             refuse_forked()
-            arguments: list[Any] = []
-            for slot, offset in places:
-                arguments += addresses[slot].buffer, struct.pack("q", addresses[slot].offset + offset)
-            arguments += [
-                struct.pack(code, getattr(scalars[position], part)) for code, position, part in parts
-            ]
-            with self._launching, reporting():
-                for index, argument in enumerate(arguments + constants):
-                    if type(argument) is not bytes:
-                        program.kernel.set_arg(index, argument)
-                    elif program.numbers.get(index) != argument:
-                        program.kernel.set_arg(index, argument)
-                        program.numbers[index] = argument
-                queue.queued(cl.enqueue_nd_range_kernel(queue.handle, program.kernel, *shape))
+            try:
+                with self._launching:
+                    for index, (slot, offset) in enumerate(places):
+                        kernel.set_arg(2 * index, (address := addresses[slot]).buffer)
+                        set_number(2 * index + 1, _pack_offset(address.offset + offset))
+                    for index, (code, position, part) in enumerate(parts, 2 * len(places)):
+                        set_number(index, struct.pack(code, getattr(scalars[position], part)))
+                    if program.user is not mine:
+                        program.user = None
+                        for index, constant in enumerate(constants, first):
+                            (set_number if type(constant) is bytes else kernel.set_arg)(index, constant)
+                        program.user = mine
+                    queue.queued(cl.enqueue_nd_range_kernel(queue.handle, kernel, *shape))
+            except cl.Error:
+                with reporting():  # only now, as it costs a good part of a launch
+                    raise
 
         return launch

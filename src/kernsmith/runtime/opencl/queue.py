@@ -17,7 +17,7 @@ from .context import OpenCLContext
 from .device import OpenCLDevice, describe
 from .memory import Address, BufferAllocation
 
-_MOST_EVENTS = 8
+_MOST_EVENTS, _MOST_REMEMBERED = 4, 256
 
 _contexts: Recent[OpenCLContext] = Recent(8)
 _queues: Recent["OpenCLQueue"] = Recent(32)
@@ -47,12 +47,17 @@ class OpenCLQueue(Queue):
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(handle))
         self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._last: Any = None
+        self._own: dict[int, Any] = {}
+        """Its latest events, by their ids. Asking an event for its queue takes a microsecond."""
         context.queues.add(self)
         weakref.finalize(self, handle.finish)  # after this, ks.synchronize could not wait for it
 
     def queued(self, event: Any) -> None:
         """Note a launch. A barrier after each keeps an out-of-order queue's steps and scratch apart."""
-        self._last = event if self._in_order else cl.enqueue_barrier(self.handle)
+        self._last = last = event if self._in_order else cl.enqueue_barrier(self.handle)
+        if len(self._own) >= _MOST_REMEMBERED:
+            self._own = {}
+        self._own[id(last)] = last
         self.handle.flush()
 
     def allocate(self, nbytes: int) -> Allocation:
@@ -107,7 +112,8 @@ class OpenCLQueue(Queue):
 
     def wait_for(self, events: list[Any]) -> None:
         self._fence()
-        if foreign := [event for event in events if event.command_queue != self.handle]:
+        own = self._own
+        if foreign := [each for each in events if id(each) not in own and each.command_queue != self.handle]:
             with reporting():
                 for event in foreign:  # or a lazy driver might never start that work
                     queued = event.command_execution_status == cl.command_execution_status.QUEUED
@@ -118,14 +124,16 @@ class OpenCLQueue(Queue):
     def report_to(self, events: list[Any]) -> None:
         # The new event follows the old ones, so they can go without the wait of PyOpenCL's add_event.
         # But dropping an unfinished host transfer's event would wait for it.
-        if self._last is not None:
-            old, recent = events[: 1 - _MOST_EVENTS], events[1 - _MOST_EVENTS :]
-            pending = [
+        if self._last is None or (events and events[-1] is self._last):
+            return
+        if len(events) >= 2 * _MOST_EVENTS:
+            old = events[:-_MOST_EVENTS]
+            events[: len(old)] = [
                 event
                 for event in old
                 if isinstance(event, cl.NannyEvent) and event.command_execution_status > 0
             ]
-            events[:] = [*pending, *recent, self._last]
+        events.append(self._last)
 
     def finish(self) -> None:
         with reporting():

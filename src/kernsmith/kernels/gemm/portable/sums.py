@@ -1,9 +1,10 @@
 """A work-item's register tile of C, from the first product to the last store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ....codegen import Index, Kernel, Number, both, cast, fma, pack, unpack
+from ....codegen import Index, Kernel, Number, both, cast, fma, nonzero, pack, unpack
 from ....core.dtypes import HALVES, promote
 from ..output import Writer
 from .config import Share
@@ -37,7 +38,11 @@ class Sums:
         m = k.let(tile_m * self._a.side.tile + rows.first, "m")
         n = k.let(tile_n * self._b.side.tile + columns.first, "n")
         if not k.limits.is_cpu:
-            self._write_vectors(c, batch, m, n, guarded=True)
+            for reads in k.either(nonzero(c.beta)):
+                if reads:
+                    self._update_vectors(c, batch, m, n)
+                else:
+                    self._write_vectors(replace(c, beta=0.0), batch, m, n, guarded=True)
             return
         # A CPU's tile has hundreds of sums, too many to compile a guard or a conversion for each.
         inside = both(
@@ -58,14 +63,26 @@ class Sums:
     def _write_vectors(self, c: Writer, batch: Sequence[Index], m: Index, n: Index, guarded: bool) -> None:
         """Where guards are needed, the vectors' width divides M."""
         k, (rows, columns), width = self._k, self.shares, c.view.width
+        for column, down in enumerate(columns.offsets(1)):
+            with k.when(not guarded or n + down < self._b.extent):
+                line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
+                for i, along in enumerate(rows.offsets(width)):
+                    with k.when(
+                        not guarded or both(m + along < self._a.extent, c.keeps(n + down, m + along))
+                    ):
+                        c.write(k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width])
+
+    def _update_vectors(self, c: Writer, batch: Sequence[Index], m: Index, n: Index) -> None:
+        """The same on a GPU where C is read, so that the loads of several lines wait for memory together."""
+        k, (rows, columns), width = self._k, self.shares, c.view.width
         lines = list(enumerate(columns.offsets(1)))
-        together = 1 if k.limits.is_cpu else max(1, _MOST_AWAITED // (rows.size * self._dtype.itemsize))
+        together = max(1, _MOST_AWAITED // (rows.size * self._dtype.itemsize))
         for first in range(0, len(lines), together):
             spots: list[Any] = []
             for column, down in lines[first : first + together]:
                 line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
                 for i, along in enumerate(rows.offsets(width)):
-                    exists = not guarded or both(
+                    exists = both(
                         n + down < self._b.extent, m + along < self._a.extent, c.keeps(n + down, m + along)
                     )
                     offset = along * c.view.strides[-1]

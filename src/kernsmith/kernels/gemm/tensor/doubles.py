@@ -24,7 +24,7 @@ _MOST_SUM_REGISTERS = 160
 _TILES = {
     (2, 4): ((128, 128), (160, 128), (96, 192), (96, 128), (64, 128), (64, 64)),
     (4, 2): ((128, 96), (128, 64)),
-    (2, 2): ((96, 96), (64, 64)),
+    (2, 2): ((64, 64),),
     (1, 8): ((32, 128), (16, 128)),
     (8, 1): ((128, 32), (128, 16)),
 }
@@ -51,7 +51,7 @@ class Doubles(TensorEngine[ArrangedConfig]):
         for (across, down), tiles in (_TILES if self.parts == 1 else _COMPLEX_TILES).items():
             for (m, n), k in product(tiles, {16, 32 // self.parts}):
                 shape = ArrangedConfig(self.number, m, n, k, MWARPS=across, NWARPS=down)
-                if self.suited(shape).STAGES > 2:
+                if self.suited(shape).STAGES > 2 and not (self.is_brief and m * n * self.parts > 128 * 96):
                     yield shape
 
     def suited(self, shape: ArrangedConfig) -> ArrangedConfig:
@@ -93,6 +93,10 @@ class Doubles(TensorEngine[ArrangedConfig]):
             **super().space(),
         }
 
+    def duration(self, config: ArrangedConfig) -> float:
+        """Its few, resident groups keep too little under way where each tile is a whole small matrix."""
+        return super().duration(config) * (1.15 if max(self.product.sizes[:3]) <= 64 else 1)
+
     def effort(self, config: ArrangedConfig) -> model.Effort:
         m, n, k = config.MWG, config.NWG, config.KWG
         return model.Effort(
@@ -103,7 +107,8 @@ class Doubles(TensorEngine[ArrangedConfig]):
             warps=config.MWARPS * config.NWARPS,
             residents=_residents(config),
             stages=config.STAGES,
-            products=self.count_products(config),
+            products=self.count_products(config)
+            * (1 + 2 / (k * self.parts**2)),  # each step starts with a wait
             operands=(m * config.NWARPS + n * config.MWARPS) * k * self.parts,
             copies=sum(self._strips(name, config).count for name in "ab"),
             line_bytes=(k * self.dtype.itemsize,) * 2,

@@ -128,7 +128,16 @@ class TensorEngine(Engine[T]):
 
     def rated(self, given: Settings) -> Iterator[T]:
         """The tiles that are legal with the given settings, each with its best split, the fastest first."""
-        key = type(self), self.limits, self.dtype, self.widens, self.planes, self.traits, self._is_shallow
+        key = (
+            type(self),
+            self.limits,
+            self.dtype,
+            self.widens,
+            self.planes,
+            self.traits,
+            self._is_shallow,
+            self.is_brief,
+        )
         configs, effort = (
             self._legal(given)
             if given
@@ -225,7 +234,7 @@ class TensorEngine(Engine[T]):
         )
 
     def _legal(self, given: Settings) -> tuple[list[T], model.Effort]:
-        """What is found here must depend on no size, but for `_is_shallow`."""
+        """What is found here must depend on no size, but for `_is_shallow` and `is_brief`."""
         found, refusal, tiles = {}, None, list(self.tiles())
         if given.keys() >= tiles[0].settings.keys():
             tiles = tiles[:1]
@@ -240,6 +249,11 @@ class TensorEngine(Engine[T]):
         if refusal and not found:
             raise refusal
         return list(found), model.stacked(list(found.values()))
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether a tile takes about as long to store as to sum."""
+        return self.product.sizes.k < 128
 
     @property
     def _is_shallow(self) -> bool:

@@ -41,7 +41,10 @@ class Hopper(TensorEngine[HopperConfig]):
             deepest = 128 // arithmetic.element.itemsize
             for across in range(32, 193 if arithmetic.promotes else 257, 16 * self.parts):
                 for down, cluster in ((ROWS, 1), (2 * ROWS, 1), (2 * ROWS, 2)):
-                    if (across in (32, 64, 128) or down > ROWS) and (across >= 128 or cluster == 1):
+                    # Tiles that start within lines of the cache are too slow to load singly.
+                    straddles = across > 128 and across % 64 and count == 1
+                    worthwhile = across >= 128 if cluster > 1 else not straddles
+                    if (across in (32, 64, 128) or down > ROWS) and worthwhile:
                         # Three planes of a wide tile leave no room for the deeper step.
                         for depth in (deepest, 32)[: 1 + (count == 3)]:
                             tile = across // self.parts, down // self.parts, depth

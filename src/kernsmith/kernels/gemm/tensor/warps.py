@@ -150,8 +150,9 @@ class Warps(TensorEngine[WarpConfig]):
 
     def _is_crowded(self, config: WarpConfig) -> bool:
         """Narrow copies pass through the cache that shared memory leaves over."""
-        narrow = min(self._copy_bytes) < ALIGNMENT
-        return narrow and self._fitting(config) * self.shared_bytes(config) > 190 << 10
+        nbytes = self.shared_bytes(config) + 1024
+        most = min(self._unit_bytes // nbytes, self._by_registers(config) + 1)  # that is only an estimate
+        return min(self._copy_bytes) < ALIGNMENT and most * nbytes > 196 << 10
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""
