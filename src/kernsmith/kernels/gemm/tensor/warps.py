@@ -55,6 +55,8 @@ class Warps(TensorEngine[WarpConfig]):
             m, n = max(across // parts, OCTET * warps[0]), down // parts
             if is_double and m * n * parts**2 == 128 * prod(warps):
                 warps[warps[1] > 1] //= 2
+            if prod(warps) == 1:  # it would keep too few loads under way
+                continue
             depth = nbytes * parts // self.dtype.itemsize
             depths = (depth, depth // 2)[
                 : 1 + (self.limits.shared_bytes < 1 << 16)
