@@ -182,6 +182,14 @@ def test_a_mistyped_problem_is_refused(words, cause, monkeypatch):
     assert (done.exit_code, cause in done.stderr) == (2, True)
 
 
+def test_a_huge_triangle_is_explained_without_listing_its_tiles(monkeypatch):
+    monkeypatch.setattr("kernsmith.kernels.gemm.tiling.triangle_order", None)
+    words = "explain syrk 1000000x2 --target sm_90 --no-compiler --json"
+    done = CliRunner().invoke(APPS["explain"], words.split())
+    tiles = json.loads(done.stdout)["steps"][-1]["launch"]["groups"]
+    assert 10**12 / 2 / 256**2 < tiles < 10**12 / 2
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -145,9 +145,9 @@ def triangle_order(m: int, n: int, cut: Cut, operand: str, sign: int, shift: int
     """The tiles that hold some of a triangular target, or all of them with the deepest first."""
     tile_m, tile_n = np.indices((ceil_div(m, cut.m), ceil_div(n, cut.n)), np.int32).reshape(2, -1)
     if operand == "target":
-        column, row = (tile_m + (sign > 0)) * cut.m - (sign > 0), (tile_n + (sign < 0)) * cut.n - (sign < 0)
+        columns, rows = _corners(m, n, cut, sign, shift)
         order = np.lexsort((tile_m, tile_n, tile_m // cut.band))
-        order = order[(sign * (column - row - shift) >= 0)[order]]
+        order = order[(columns[tile_m] >= rows[tile_n])[order]]
     else:
         along, other = (tile_m, tile_n) if operand == "a" else (tile_n, tile_m)
         order = np.lexsort((-sign * along, other, -sign * along // min(cut.band, 4)))
@@ -156,6 +156,13 @@ def triangle_order(m: int, n: int, cut: Cut, operand: str, sign: int, shift: int
         ):  # back and forth, to even out
             order[start : start + cut.turn] = order[start : start + cut.turn][::-1].copy()
     return np.stack([tile_m[order], tile_n[order]], axis=1)
+
+
+def _corners(m: int, n: int, cut: Cut, sign: int, shift: int) -> tuple[HostArray, HostArray]:
+    """For the tiles along M and along N. One holds some of a triangle if its first is at least its second."""
+    columns = np.arange(0, m, cut.m) + (cut.m - 1) * (sign > 0)
+    rows = np.arange(0, n, cut.n) + (cut.n - 1) * (sign < 0)
+    return sign * columns, sign * (rows + shift)
 
 
 class Work(NamedTuple):
@@ -198,7 +205,9 @@ def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
     if product.triangular:
         inputs = m, n, cut, product.triangular, product.sign, product.shift
         order = Table("order", np.dtype("i4"), compute=triangle_order, inputs=inputs)
-        tiles = len(triangle_order(*inputs))
+        if kept:  # without listing them, which for a mistyped size could take minutes
+            columns, rows = _corners(m, n, cut, product.sign, product.shift)
+            tiles = int(np.searchsorted(np.sort(rows), columns, "right").sum())
         reach = None if kept else Reach(product.triangular, triangle, cut[product.triangular == "b"], cut.k)
     batch, each = Grid.of("batch", sums.shape[:-2]), Size("part", part) if parts > 1 else None
     tiling = Tiling(batch, Divisor.of("tiles", tiles), order, Size("k", depth), each, reach, weights[0])
