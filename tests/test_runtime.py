@@ -9,7 +9,9 @@ import pytest
 from support import assert_product, assert_transform, python, random
 
 import kernsmith as ks
+from kernsmith.codegen import Buffer, Step
 from kernsmith.core import cache
+from kernsmith.core.layout import Layout
 from kernsmith.core.recent import Living, Recent
 from kernsmith.plans import dispatch
 from kernsmith.runtime import selection
@@ -79,6 +81,21 @@ def test_a_device_with_almost_no_local_memory(device):
         assert np.array_equal(ks.transpose(x), x.T)
         assert_transform(ks.fft.fft(x), x)
         assert_product(ks.matmul(x, x.T), x, x.T)
+
+
+def test_an_edited_generator_outside_the_package_gets_a_new_kernel(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNSMITH_CACHE", str(tmp_path))
+    queue, buffer = device.queue, Buffer.of("result", Layout.contiguous(np.dtype("f4"), (1,)))
+    for number in (1.0, 2.0):
+
+        def edited(k, result, number=number):
+            result[0] = number
+
+        memory, found = queue.allocate(4), np.empty(1, "f4")
+        (launch,) = queue.context.prepare([Step(edited, (buffer,), 1, 1)], 1, queue)
+        launch(queue, [memory.address], ())
+        queue.download(memory.address, found.view("u1"))
+        assert found[0] == number
 
 
 def test_an_unwritable_home(tmp_path):

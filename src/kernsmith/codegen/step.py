@@ -18,6 +18,7 @@ A = TypeVar("A", Buffer, Scalar, Size, Table, TensorMap)
 T = TypeVar("T")
 
 _PARAMETERS = Buffer, Scalar, Table, Size, TensorMap
+_FAMILIES = "kernsmith.kernels."
 
 
 class Source(NamedTuple):
@@ -79,6 +80,12 @@ class Step:
     def identity(self) -> str:
         """Equal for two steps only if, on one device, their sources are equal. It costs no generation."""
         return repr((self.name, self.arguments, self.threads, self.residents, self.cluster, self.wide))
+
+    def key(self, limits: Limits) -> str:
+        """What its compiled kernel is kept under. The cache's version covers only the package's families."""
+        if self.generator.__module__.startswith(_FAMILIES):
+            return self.identity
+        return repr(self.source(limits))
 
     def source(self, limits: Limits) -> Source:
         dialect = dialect_for(limits)

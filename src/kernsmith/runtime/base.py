@@ -74,7 +74,7 @@ class Device(ABC):
     def _open(self) -> Queue: ...
 
     def cache_key(self, step: Step) -> str:
-        return f"kernel {self.name} {self.driver} {self.limits} {step.identity}"
+        return f"kernel {self.name} {self.driver} {self.limits} {step.key(self.limits)}"
 
     def compile_ahead(self, step: Step) -> None:
         """Put a kernel in the disk cache, for another process to load."""
@@ -117,7 +117,8 @@ class Context(ABC):
 
     def prepare(self, steps: Sequence[Step], slots: int, queue: Queue) -> list[Launch]:
         """Launchers for steps whose calls will bring so many addresses."""
-        missing = {step.identity: step for step in steps if step.identity not in self._programs}
+        limits = self.device.limits
+        missing = {key: step for step in steps if (key := step.key(limits)) not in self._programs}
         if missing:
             queue.refuse_capture(_LOAD)
         if len(missing) > 1:
@@ -144,7 +145,7 @@ class Context(ABC):
         return {self._table(table, queue) for step in steps for table in step.tables}
 
     def _program(self, step: Step) -> Any:
-        return self._programs.get(step.identity, partial(self._build, step))
+        return self._programs.get(step.key(self.device.limits), partial(self._build, step))
 
     def _build(self, step: Step) -> Any:
         device = self.device
