@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.layout import Layout
 from .array import Array
 from .foreign_kind import ForeignKind
+from .host import Host
 from .kind import Kind, OwnKind
 
 _LIBRARIES = (
@@ -28,6 +30,11 @@ def kind_of(array: Any) -> Kind:
             _FOREIGN if hasattr(array, "__dlpack__") or hasattr(array, "__cuda_array_interface__") else kind
         )
     return kind
+
+
+def layout_of(resolved: Any) -> Layout:
+    """Of what a kind's `resolve` gave."""
+    return resolved.layout if isinstance(resolved, Host) else kind_of(resolved).wrap(resolved)._layout
 
 
 @cache

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
-from ..codegen.clock import has_clock
 from ..runtime.selection import find_device
 from .grammar import Line
 from .machine import Machine
@@ -59,7 +58,7 @@ def gfxsweep(nbytes: int, settings: Settings, machine: Machine) -> Survey:
     if (mode := settings.number("TIMING_MODE")) < 0:
         mode = 2 if len(transfers) == 1 else 1 if len({each.executor for each in transfers}) == 1 else 0
     timing, subject, figure = _TIMINGS[mode]
-    if mode == 2 and not all(has_clock(each.device.limits) for each in machine.endpoints):
+    if mode == 2 and not machine.has_clocks:
         machine.note("kernels have no clock on this device, so TIMING_MODE=2 times whole launches")
         timing = _TIMINGS[1][0]
     if timing == _TIMINGS[1][0] and not method.events:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ..codegen.clock import has_clock
 from ..runtime import Device, numa
 from ..runtime.endpoint import Block, Endpoint, Kind
 from ..runtime.selection import backend_devices, current_device
@@ -50,6 +51,11 @@ class Machine:
             and (each.type == "cpu" or each.driver == first.driver)
         ]
         return [Endpoint.of(device) for device in (first, *others)]
+
+    @property
+    def has_clocks(self) -> bool:
+        """Whether a kernel can read the time on every device."""
+        return all(has_clock(each.device.limits) for each in self.endpoints)
 
     def note(self, text: str) -> None:
         self.notes[text] = None

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from ..codegen.clock import has_clock
 from ..kernels.transfer import Launching, TransferConfig
 from .machine import Machine
 from .settings import Settings
@@ -59,7 +58,7 @@ class Method:
             searches |= any(not each.workers for each in test)
 
         # Without a clock in the kernel, only a launch of its own gives a transfer a time of its own.
-        clocked = shared and all(has_clock(each.device.limits) for each in machine.endpoints)
+        clocked = shared and machine.has_clocks
         single_stream = shared and settings.switch("USE_SINGLE_STREAM", clocked)
         if single_stream and not clocked:
             machine.note("kernels have no clock on this device, so transfers in one launch all get its time")

@@ -21,6 +21,25 @@ def choice(name: str, given: Any, *allowed: str) -> str:
     raise ValueError(f"{name} must be {', '.join(others)} or {last}, not {given!r}")
 
 
+def transposition(name: str, given: Any, letters: str = "NTC") -> tuple[bool, bool]:
+    """Whether the option transposes, and whether it conjugates too."""
+    letter = choice(name, given, *letters)
+    return letter != "N", letter == "C"
+
+
+def is_upper(uplo: Any) -> bool:
+    return choice("uplo", uplo, "U", "L") == "U"
+
+
+def is_unit(diag: Any) -> bool:
+    return choice("diag", diag, "N", "U") == "U"
+
+
+def flips(mode: Any) -> bool:
+    """Whether the mode reverses a kernel's rows and columns."""
+    return choice("mode", mode, "correlation", "convolution") == "convolution"
+
+
 def whole(name: str, given: Any) -> int:
     try:
         number = operator.index(given)
@@ -44,6 +63,20 @@ def item_shape(name: str, operand: Layout, axes: int) -> tuple[int, ...]:
     if operand.ndim < axes:
         raise ValueError(f"{name} must be {_ITEMS[axes]} or a batch of them, not of shape {operand.shape}")
     return operand.shape[operand.ndim - axes :]
+
+
+def square_size(a: Layout) -> int:
+    rows, columns = item_shape("a", a, 2)
+    if rows != columns:
+        raise ValueError(f"a must be square, not {rows} x {columns}")
+    return rows
+
+
+def op(name: str, matrix: Layout, option: str, trans: Any, letters: str = "NTC") -> Layout:
+    """The matrix as a transposition option has it."""
+    transposes, conjugates = transposition(option, trans, letters)
+    item_shape(name, matrix, 2)
+    return matrix.move_last(-2).conjugated(conjugates) if transposes else matrix
 
 
 def require_length(name: str, vector: Layout, length: int, reason: str) -> None:

@@ -9,11 +9,23 @@ from ..kernels.family import Problem
 from ..kernels.gemm import SCALARS, Gemm
 from ..kernels.level3 import Convolution, RankUpdate, SymmetricProduct, TriangularProduct, TriangularSolve
 from ..kernels.level3.squares import Square
-from ..kernels.matrix import conjugated
 from ..kernels.patches import Window
 from ..linalg import product, product_result
 from ..plans import Call, Operation, operation, per_item
-from .arguments import batch_of, choice, floating, given, item_shape, over
+from .arguments import (
+    batch_of,
+    choice,
+    flips,
+    floating,
+    given,
+    is_unit,
+    is_upper,
+    item_shape,
+    op,
+    over,
+    square_size,
+    transposition,
+)
 
 Result = tuple[DType, tuple[int, ...]]
 
@@ -131,18 +143,12 @@ def convgemm(
     return _CONVGEMM, (Window.of(1, stride, padding, dilation), mode), given(im, weights, result), ()
 
 
-def _op(name: str, matrix: Layout, option: str, trans: Any, letters: str = "NTC") -> Layout:
-    letter = choice(option, trans, *letters)
-    item_shape(name, matrix, 2)
-    return matrix if letter == "N" else conjugated(matrix.move_last(-2), letter == "C")
-
-
 def _weights(scalars: dict[str, Layout], target: Layout, names: tuple[str, ...] = SCALARS) -> Any:
     return {name: per_item(name, scalars.get(name), target.shape[:-2]) for name in names}
 
 
 def _factors(a: Layout, b: Layout, transa: Any, transb: Any) -> tuple[Layout, Layout]:
-    return _op("a", a, "transa", transa), _op("b", b, "transb", transb)
+    return op("a", a, "transa", transa), op("b", b, "transb", transb)
 
 
 def _gemm(
@@ -151,13 +157,9 @@ def _gemm(
     return product(*_factors(a, b, transa, transb), c, precision, weights=SCALARS, **_weights(scalars, c))
 
 
-def _is_upper(uplo: Any) -> bool:
-    return choice("uplo", uplo, "U", "L") == "U"
-
-
 def _gemmt_result(a: Layout, b: Layout, uplo: Any, transa: Any, transb: Any) -> Result:
     dtype, shape = product_result(*_factors(a, b, transa, transb), "highest")
-    _is_upper(uplo)
+    is_upper(uplo)
     if shape[-2] != shape[-1]:
         raise ValueError(f"the product of a and b must be square, not {shape[-2]} x {shape[-1]}")
     return dtype, shape
@@ -171,7 +173,7 @@ def _gemmt(
         **_weights(scalars, c),
         left=left,
         right=right,
-        upper=_is_upper(uplo),
+        upper=is_upper(uplo),
         mirrored=False,
         hermitian=False,
         target=c,
@@ -187,14 +189,14 @@ def _rank_update(name: str, *factors: str) -> Operation:
             "NTC" if not any(is_complex(each.dtype) for each in layouts) else "NC" if hermitian else "NT"
         )
         return [
-            _op(each, layout, "trans", trans, letters) for each, layout in zip(factors, layouts, strict=True)
+            op(each, layout, "trans", trans, letters) for each, layout in zip(factors, layouts, strict=True)
         ]
 
     def result(*arguments: Any) -> Result:
         *layouts, uplo, trans = arguments
         named = dict(zip(factors, layouts, strict=True))
         first, *others = rows(tuple(layouts), trans)
-        _is_upper(uplo)
+        is_upper(uplo)
         if any(each.shape[-2:] != first.shape[-2:] for each in others):
             raise ValueError(f"a is of shape {layouts[0].shape}, but b is of shape {layouts[1].shape}")
         return floating(**named), (
@@ -205,9 +207,9 @@ def _rank_update(name: str, *factors: str) -> Operation:
     def pose(*arguments: Any, **scalars: Layout) -> RankUpdate:
         *layouts, c, uplo, trans = arguments
         sides = [over(c.shape[:-2], each, 2) for each in rows(tuple(layouts), trans)]
-        right = conjugated(sides[-1].move_last(-2), hermitian)
+        right = sides[-1].move_last(-2).conjugated(hermitian)
         options: dict[str, Any] = {
-            "upper": _is_upper(uplo),
+            "upper": is_upper(uplo),
             "mirrored": len(sides) > 1,
             "hermitian": hermitian,
         }
@@ -223,16 +225,11 @@ def _square(
     structure: Any, a: Layout, side: Any, uplo: Any, transa: Any = "N", diag: Any = "N"
 ) -> tuple[Square, bool]:
     """As it acts from the left, and whether that is on the transposes of the other operands."""
-    rows, columns = item_shape("a", a, 2)
-    if rows != columns:
-        raise ValueError(f"a must be square, not {rows} x {columns}")
-    letter, right = choice("transa", transa, "N", "T", "C"), choice("side", side, "L", "R") == "R"
-    square = Square(
-        conjugated(a, letter == "C"),
-        _is_upper(uplo),
-        "unit" if choice("diag", diag, "N", "U") == "U" else structure,
-    )
-    return square.transposed() if right != (letter != "N") else square, right
+    square_size(a)
+    transposes, conjugates = transposition("transa", transa)
+    right = choice("side", side, "L", "R") == "R"
+    square = Square(a.conjugated(conjugates), is_upper(uplo), "unit" if is_unit(diag) else structure)
+    return square.transposed() if right != transposes else square, right
 
 
 def _sided_result(a: Layout, b: Layout, *options: Any) -> Result:
@@ -263,7 +260,7 @@ def _triangular(name: str, problem: type[TriangularProduct | TriangularSolve]) -
 
 
 def _convolved(im: Layout, weights: Layout, window: Window, mode: Any) -> Result:
-    choice("mode", mode, "correlation", "convolution")
+    flips(mode)
     for name, operand, first in (("im", im, "batch"), ("weights", weights, "kernels")):
         if operand.ndim != 4:
             raise ValueError(
@@ -283,9 +280,7 @@ def _convolved(im: Layout, weights: Layout, window: Window, mode: Any) -> Result
 
 def _convolution(im: Layout, weights: Layout, out: Layout, window: Window, mode: str) -> Convolution:
     window = Window.of(weights.shape[2:], window.stride, window.padding, window.dilation)
-    return Convolution(
-        window, im, weights.flip(-1).flip(-2) if mode.lower() == "convolution" else weights, out
-    )
+    return Convolution(window, im, weights.flip(-1).flip(-2) if flips(mode) else weights, out)
 
 
 _scaling = partial(Operation, operands=("a", "b", "c"), scalars=SCALARS, keeps="beta", array_scalars=True)

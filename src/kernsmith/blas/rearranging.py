@@ -8,8 +8,7 @@ from ..core.layout import Layout
 from ..kernels.map import Map
 from ..kernels.patches import Patches, Window
 from ..plans import Call, Operation, operation, per_item
-from .arguments import choice, floating, given, item_shape
-from .storage import general
+from .arguments import flips, floating, given, item_shape, op
 
 
 @operation
@@ -52,21 +51,12 @@ def col2im(
     return _COL2IM, (Window.of(kernel, stride, padding, dilation), mode), (col, im), ()
 
 
-def _op(a: Layout, trans: Any) -> Layout:
-    form, a = general(a, trans)
-    return a.move_last(-2) if form.transposed else a
-
-
 def _omatcopy_problem(a: Layout, b: Layout, trans: Any, alpha: Layout | None = None) -> Map:
-    return Map.of("omatcopy", (_op(a, trans), b), [per_item("alpha", alpha, b.shape[:-2])])
-
-
-def _flips(mode: Any) -> bool:
-    return choice("mode", mode, "correlation", "convolution") == "convolution"
+    return Map.of("omatcopy", (op("a", a, "trans", trans), b), [per_item("alpha", alpha, b.shape[:-2])])
 
 
 def _columns(im: Layout, window: Window, mode: Any) -> tuple[DType, tuple[int, ...]]:
-    _flips(mode)
+    flips(mode)
     channels, *size = item_shape("im", im, 3)
     if min(places := window.places(tuple(size))) < 1:
         raise ValueError(
@@ -84,7 +74,7 @@ def _image(col: Layout, im: Layout, window: Window, mode: Any) -> tuple[DType, t
 _OMATCOPY = Operation(
     "omatcopy",
     ("a", "b"),
-    lambda a, trans: (floating(a=a), _op(a, trans).shape),
+    lambda a, trans: (floating(a=a), op("a", a, "trans", trans).shape),
     _omatcopy_problem,
     ("alpha",),
     array_scalars=True,
@@ -93,12 +83,12 @@ _IM2COL = Operation(
     "im2col",
     ("im", "col"),
     _columns,
-    lambda im, col, window, mode: Patches.of(window, _flips(mode), im, col, folds=False),
+    lambda im, col, window, mode: Patches.of(window, flips(mode), im, col, folds=False),
 )
 _COL2IM = Operation(
     "col2im",
     ("col", "im"),
     _image,
-    lambda col, im, window, mode: Patches.of(window, _flips(mode), im, col, folds=True),
+    lambda col, im, window, mode: Patches.of(window, flips(mode), im, col, folds=True),
     updates=True,
 )

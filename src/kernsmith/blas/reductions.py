@@ -6,7 +6,6 @@ from typing import Any
 
 from ..core.dtypes import DType, float32, float64, promote, real_part
 from ..core.layout import Layout
-from ..kernels.matrix import conjugated
 from ..kernels.reduce import Reduce
 from ..kernels.reduce.folds import INDEX
 from ..plans import Call, Operation, operation, per_item
@@ -93,9 +92,7 @@ def _reduction(
 
     def pose(x: Layout, *others: Layout, sb: Layout | None = None) -> Reduce:
         *y, out = others
-        return Reduce.of(
-            fold or name, [conjugated(x, name == "dotc"), *y], out, per_item("sb", sb, out.shape)
-        )
+        return Reduce.of(fold or name, [x.conjugated(name == "dotc"), *y], out, per_item("sb", sb, out.shape))
 
     return Operation(name, (*inputs, "out"), result, pose)
 

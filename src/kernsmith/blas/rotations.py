@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Host, empty, kind_of
+from ..arrays import empty, kind_of, layout_of
 from ..core.dtypes import DType, is_complex, real_part
 from ..core.layout import Layout
 from ..kernels.map import Setup
@@ -49,8 +49,7 @@ def _as_arrays(*operands: Any) -> list[Any]:
 
 
 def _layout(array: Any) -> Layout:
-    resolved = kind_of(array).resolve(array)
-    return resolved.layout if isinstance(resolved, Host) else kind_of(resolved).wrap(resolved)._layout
+    return layout_of(kind_of(array).resolve(array))
 
 
 def _alike(**operands: Layout) -> tuple[DType, tuple[int, ...]]:

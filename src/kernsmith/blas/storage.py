@@ -7,8 +7,8 @@ from math import isqrt
 from typing import Any, Literal, NamedTuple
 
 from ..core.layout import Layout
-from ..kernels.matrix import Form, conjugated
-from .arguments import choice, item_shape, whole
+from ..kernels.matrix import Form
+from .arguments import choice, is_unit, is_upper, item_shape, square_size, transposition, whole
 
 
 class Operand(NamedTuple):
@@ -16,9 +16,9 @@ class Operand(NamedTuple):
     layout: Layout
 
     def op(self, trans: Any) -> "Operand":
-        letter = choice("trans", trans, "N", "T", "C")
-        form = replace(self.form, transposed=self.form.transposed != (letter != "N"))
-        return Operand(form, conjugated(self.layout, letter == "C"))
+        transposes, conjugates = transposition("trans", trans)
+        form = replace(self.form, transposed=self.form.transposed != transposes)
+        return Operand(form, self.layout.conjugated(conjugates))
 
 
 def general(a: Layout, trans: Any = "N") -> Operand:
@@ -38,7 +38,7 @@ def general_band(
     if known is not None and whole(name, known) != lines:
         raise ValueError(f"{name} is {known}, but a holds {lines} {'rows' if by_rows else 'columns'}")
     if length is None:
-        length = lengths[by_rows != (choice("trans", trans, "N", "T", "C") == "N")]
+        length = lengths[by_rows == transposition("trans", trans)[0]]
     below, above = (kl, ku) if by_rows else (ku, kl)
     form = Form(
         "band", lines, lines if length is None else whole(other, length), below, above, transposed=not by_rows
@@ -58,9 +58,8 @@ def triangle(
 ) -> Operand:
     """Of a matrix that is "triangular", "symmetric" or "hermitian"."""
     if storage == "dense":
-        by_rows, (n, reach) = True, item_shape("a", a, 2)
-        if n != reach:
-            raise ValueError(f"a must be square, not {n} x {reach}")
+        by_rows = True
+        n = reach = square_size(a)
     elif storage == "band":
         by_rows, a = _lines(a, layout)
         n, reach = a.shape[-2], a.shape[-1] - 1
@@ -71,8 +70,8 @@ def triangle(
         n = reach = isqrt(2 * count)
         if n * (n + 1) // 2 != count:
             raise ValueError(f"ap has {count} elements, but a packed triangle has n * (n + 1) / 2")
-    below, above = (0, reach) if (choice("uplo", uplo, "U", "L") == "U") == by_rows else (reach, 0)
-    structure = "unit" if choice("diag", diag, "N", "U") == "U" else structure
+    below, above = (0, reach) if is_upper(uplo) == by_rows else (reach, 0)
+    structure = "unit" if is_unit(diag) else structure
     return Operand(Form(storage, n, n, below, above, structure, not by_rows), a).op(trans)
 
 

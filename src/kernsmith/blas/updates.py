@@ -5,7 +5,6 @@ from typing import Any
 
 from ..core.dtypes import DType
 from ..core.layout import Layout
-from ..kernels.matrix import conjugated
 from ..kernels.update import Update
 from ..plans import Call, Operation, operation, per_item
 from .arguments import batch_of, floating, over, require_length
@@ -90,7 +89,7 @@ def _update(name: str, vectors: str, read: Callable[..., Operand], reals: tuple[
         form, a = read(*arguments[count:])
         batch = a.shape[: -form.axes]
         x, *others = (over(batch, each, 1) for each in arguments[:count])
-        y = conjugated(others[0], name == "gerc") if others else None
+        y = others[0].conjugated(name == "gerc") if others else None
         return Update.of(form, x, y, per_item("alpha", alpha, batch), a)
 
     return Operation(

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .dtypes import DType, HostArray, real_part
+from .dtypes import DType, HostArray, is_complex, real_part
 
 ALIGNMENT = 16
 """Bytes in a GPU's widest access. No kernel cares about a coarser alignment."""
@@ -136,6 +136,15 @@ class Layout:
         extent, stride = axes[axis]
         axes[axis] = extent, -stride
         return replace(self.with_axes(axes), offset=self.offset + (extent - 1) * stride * self.dtype.itemsize)
+
+    def conjugated(self, conjugate: bool = True) -> Self:
+        return replace(self, conj=self.conj != (conjugate and is_complex(self.dtype)))
+
+    def parts(self) -> tuple[Self, Self]:
+        """The real and the imaginary ones, of complex elements."""
+        strides = tuple(2 * each for each in self.strides)
+        real = replace(self, dtype=real_part(self.dtype), strides=strides, conj=False)
+        return real, replace(real, offset=real.offset + real.dtype.itemsize, neg=self.neg != self.conj)
 
     def unstacked(self) -> list[Self]:
         """One layout for each index of the last axis."""

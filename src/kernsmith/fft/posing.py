@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import islice
 from math import prod
 from typing import Any, ClassVar
@@ -173,10 +172,4 @@ def _checked(name: str, planes: tuple[Layout, ...]) -> tuple[Layout, ...]:
 
 def apart(planes: tuple[Layout, ...]) -> tuple[Layout, ...]:
     """The real and the imaginary parts."""
-    if len(planes) > 1:
-        return planes
-    (whole,) = planes
-    real = replace(
-        whole, dtype=real_part(whole.dtype), strides=tuple(2 * each for each in whole.strides), conj=False
-    )
-    return real, replace(real, offset=real.offset + real.dtype.itemsize, neg=whole.neg != whole.conj)
+    return planes if len(planes) > 1 else planes[0].parts()

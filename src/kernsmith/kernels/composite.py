@@ -20,6 +20,12 @@ class Composite(Problem[C]):
     def key(self) -> Key:
         return Key(self.family, "", "", "", ())
 
+    def propose(self, limits: Limits, given: Settings) -> C:
+        return Config().updated(given)  # type: ignore[return-value]
+
+    def constrain(self, config: C, limits: Limits) -> None:
+        pass
+
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         return {}
 
@@ -43,12 +49,6 @@ class Chain(Composite[Config]):
     @property
     def traffic(self) -> int:
         return sum(part.traffic for part in self.parts)
-
-    def propose(self, limits: Limits, given: Settings) -> Config:
-        return Config().updated(given)
-
-    def constrain(self, config: Config, limits: Limits) -> None:
-        pass
 
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Problem[Any]]:
         yield from self.parts

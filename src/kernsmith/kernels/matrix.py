@@ -16,11 +16,11 @@ from ..codegen import Index, Memory, Size, Truth, both
 from ..core.dtypes import HostArray, is_complex
 from ..core.layout import ALIGNMENT, Layout
 from .family import C, Key
-from .routine import Routine, shrinkers
+from .routine import HOST_ELEMENTS, Routine, shrinkers
 from .scalars import widened
 from .views import View
 
-_HOST_ELEMENTS, _HOST_BAND_LINES = 1 << 16, 1 << 13
+_HOST_BAND_LINES = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Form:
                     not self.transposed,
                 )
         if form.is_mirrored and form.transposed:
-            form, layout = replace(form, transposed=False), conjugated(layout, form.structure == "hermitian")
+            form, layout = replace(form, transposed=False), layout.conjugated(form.structure == "hermitian")
         return form, layout
 
     def shrunk(self, shrink: Callable[[int], int], layout: Layout) -> tuple["Form", Layout]:
@@ -126,7 +126,7 @@ class Form:
 
     def pieces(self, items: int) -> Iterator["Piece"]:
         """Each fits the host's cache, for a batch of so many items."""
-        step = max(1, _HOST_ELEMENTS // max(1, self.breadth * items))
+        step = max(1, HOST_ELEMENTS // max(1, self.breadth * items))
         for top in range(0, self.lines, step):
             bottom = min(self.lines, top + step)
             columns = slice(max(0, top - self.below), min(self.length, bottom + self.above))
@@ -314,7 +314,3 @@ class MatrixRoutine(Routine[C]):
         order = "strided" if layout.strides[-1] != 1 else "unaligned" * uneven
         described = *words, form.storage, structure, "transposed" * form.transposed, order
         return self._key((layout, self.target), described, (form.lines, form.breadth, prod(self.batch)))
-
-
-def conjugated(layout: Layout, conjugate: bool = True) -> Layout:
-    return replace(layout, conj=layout.conj != (conjugate and is_complex(layout.dtype)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import sqrt
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +18,8 @@ from .family import C, Judge, Key, Problem, Settings, ragged
 from .scalars import widened
 
 POWERS = tuple(1 << exponent for exponent in range(11))
+HOST_ELEMENTS = 1 << 16
+"""A judge works on so many at a time, which the host's cache holds."""
 
 
 class Routine(Problem[C]):
@@ -39,6 +41,12 @@ class Routine(Problem[C]):
         if tuned.bucketed.shape != self.key.bucketed.shape:
             settings = {name: value for name, value in settings.items() if name not in self.for_one_shape}
         return super().adopt(settings, tuned, limits)
+
+    def relatives(self) -> Iterator[Self]:
+        for shrink in shrinkers():
+            yield self.with_layouts(
+                {name: each.cropped(list(map(shrink, each.shape))) for name, each in self.layouts.items()}
+            )
 
     def _key(self, operands: Iterable[Layout], words: Iterable[str], shape: Sequence[int]) -> Key:
         types = dict.fromkeys(each.dtype.name for each in operands)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..codegen import Complex, Index, Number, Scalar, cast, fma, nonzero, select
+from ..codegen import Complex, Index, Number, Scalar, Value, cast, compute, fma, nonzero, parts, select
 from ..core.dtypes import DType, HostArray, at_precision, float64, promote
 from ..core.layout import Layout
 from .views import View
@@ -39,6 +39,11 @@ def scaled(scalar: Number, number: Number, addend: Number = 0.0) -> Number:
 def weighted(scalar: Number, number: Number, addend: Number = 0.0) -> Number:
     """The same by the rule for alpha and beta: where the scalar is 0, the number has no effect, even NaN."""
     return scaled(scalar, select(nonzero(scalar), number), addend)
+
+
+def largest_part(number: Number) -> Value:
+    """By magnitude. A number that is divided by it can be squared without overflow."""
+    return compute("fmax(fabs({}), fabs({}))" if isinstance(number, Complex) else "fabs({})", *parts(number))
 
 
 def widened(values: HostArray | complex) -> HostArray:

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ..arrays import Mirror, kind_of
+from ..arrays import Mirror, kind_of, layout_of
 from ..arrays.kind import INDIRECT
 from ..core.layout import Layout
 from ..kernels.family import Settings
@@ -77,7 +77,7 @@ class Dispatcher:
         """For device arrays."""
         for name, array in zip(operation.operands, arrays, strict=False):
             if not isinstance(array, Mirror):
-                self.accept(name, kind_of(array).wrap(array)._layout)
+                self.accept(name, layout_of(array))
         binding = Binding(operation, options, arrays, self._settings)
         if len(self._bindings) >= _MOST_BINDINGS:
             for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Host, Mirror, kind_of
+from ..arrays import Array, Host, Mirror, kind_of, layout_of
 from ..core.errors import DeviceError
 from ..core.layout import Layout
 from ..core.overlap import overlap
@@ -36,7 +36,7 @@ class Staged:
             if not kind.is_output(array):
                 raise TypeError(f"{name} must be an array, not {type(array).__name__}")
         operands = [kind.resolve(array) for kind, array in zip(self._kinds, arrays, strict=True)]
-        self.layouts = [_layout(operand) for operand in operands]
+        self.layouts = [layout_of(operand) for operand in operands]
         for name, layout in zip(operation.operands, self.layouts, strict=False):
             accept(name, layout)
         dtype, shape = operation.outcome(self.layouts, options)
@@ -88,7 +88,3 @@ class Staged:
         if self._hosts:
             return self._kinds[0].from_host(self._hosts[len(self._kinds)].stored)
         return result._settled() if isinstance(result, Array) else result
-
-
-def _layout(operand: Any) -> Layout:
-    return operand.layout if isinstance(operand, Host) else kind_of(operand).wrap(operand)._layout

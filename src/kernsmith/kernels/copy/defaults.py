@@ -6,6 +6,7 @@ from math import gcd
 from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ...core.layout import ALIGNMENT, Layout
 from ...core.limits import Limits
+from ..routine import group_size
 from ..views import vector_width
 from .config import SECTOR_BYTES, CopyConfig
 
@@ -21,7 +22,7 @@ def for_lines(source: Layout, target: Layout, limits: Limits) -> CopyConfig:
     lines = target.size // extent
     widest = min(16, max(limits.simd_bytes, ALIGNMENT) // itemsize, floor_power_of_two(extent))
     width = max(vector_width(source, widest, limits), vector_width(target, widest, limits))
-    threads = min(256, floor_power_of_two(limits.max_threads))
+    threads = group_size(limits)
     dim_x = min(threads, ceil_power_of_two(ceil_div(extent, width)))
     while dim_x > 32 and -ceil_div(extent, width) % dim_x > extent / width / 8 and lines > 1:
         dim_x //= 2  # so that the last group of a line is not mostly idle

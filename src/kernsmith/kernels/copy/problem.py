@@ -13,7 +13,8 @@ from ...core.errors import ConfigError
 from ...core.integers import ceil_div
 from ...core.layout import ALIGNMENT, Layout, coalesce
 from ...core.limits import BOUNDLESS, Limits
-from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
+from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings
+from ..routine import shrinkers
 from ..views import Grid, View, vector_width
 from . import defaults
 from .config import CopyConfig
@@ -128,7 +129,8 @@ class Copy(Problem[CopyConfig]):
         }
 
     def relatives(self) -> Iterator["Copy"]:
-        for shape in ([min(size, 7) for size in self.target.shape], list(map(ragged, self.target.shape))):
+        for shrink in shrinkers():
+            shape = list(map(shrink, self.target.shape))
             yield Copy(self.source.cropped(shape), self.target.cropped(shape))
 
     @classmethod

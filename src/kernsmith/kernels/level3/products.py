@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...codegen import Step
-from ...core.dtypes import HALVES, HostArray, is_complex, promote, real_part
+from ...core.dtypes import HALVES, HostArray, is_complex, promote
 from ...core.layout import Layout
 from ...core.limits import Limits
 from ..composite import Composite
 from ..copy import Copy
-from ..family import Arena, C, Config, Problem, Settings
+from ..family import Arena, C, Config, Problem
 from ..gemm import SCALARS, Gemm
-from ..matrix import conjugated
 from .squares import Square, mending
 
 
@@ -24,12 +23,6 @@ class Structured(Composite[C]):
 
     def _flops(self, depth: int) -> float:
         return self.target.size * depth * (4.0 if is_complex(self.target.dtype) else 1.0)
-
-    def propose(self, limits: Limits, given: Settings) -> C:
-        return Config().updated(given)  # type: ignore[return-value]
-
-    def constrain(self, config: C, limits: Limits) -> None:
-        pass
 
 
 @dataclass(frozen=True)
@@ -120,7 +113,7 @@ class RankUpdate(Structured[Config]):
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Problem[Any]]:
         target, pairs = self.target, [(self.left, self.right)]
         if self.mirrored:
-            right, left = (conjugated(each.move_last(-2), self.hermitian) for each in pairs[0])
+            right, left = (each.move_last(-2).conjugated(self.hermitian) for each in pairs[0])
             pairs.append((left, right))
         if self.mirrored and target.dtype in HALVES and self.left.size:  # one product rounds once
             lefts, rights = zip(*pairs, strict=True)
@@ -137,12 +130,9 @@ class RankUpdate(Structured[Config]):
             with arena.lending():
                 yield Gemm.of(*pair, target, weights=weights, **shared)
         if self.hermitian and is_complex(target.dtype):
-            real, (*batch, (size, down), (_, along)) = real_part(target.dtype), target.axes
-            axes = [*((count, 2 * stride) for count, stride in batch), (size, 2 * (down + along)), (1, 1)]
-            imaginary = replace(
-                target, dtype=real, offset=target.offset + real.itemsize, conj=False
-            ).with_axes(axes)
-            yield Copy.zeros(imaginary)
+            _, imaginary = target.parts()
+            *batch, (size, down), (_, along) = imaginary.axes
+            yield Copy.zeros(imaginary.with_axes([*batch, (size, down + along), (1, 1)]))
 
 
 def _joined(halves: tuple[Layout, ...], axis: int, arena: Arena) -> tuple[Layout, list[Copy]]:

@@ -14,7 +14,7 @@ from ...core.limits import Limits
 from ..copy.config import CopyConfig
 from ..copy.problem import Copy, in_copy_order
 from ..family import Arena, Judge, Key, Setting, Settings
-from ..routine import Routine, judge_sums, shrinkers
+from ..routine import Routine, judge_sums
 from ..scalars import widened
 from ..views import View, vector_width
 from .formulas import FORMULAS, Formula
@@ -115,11 +115,6 @@ class Map(Routine[CopyConfig]):
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         return self._copy.space(limits)
-
-    def relatives(self) -> Iterator[Self]:
-        for shrink in shrinkers():
-            shape = list(map(shrink, self.target.shape))
-            yield self.with_layouts({name: each.cropped(shape) for name, each in self.layouts.items()})
 
     def in_place(self, read: int, written: int) -> bool:
         inputs = list(self.layouts.values())[: -self.outputs]

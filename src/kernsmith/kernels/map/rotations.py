@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...codegen import Complex, Number, Value, both, compute, holds, nonzero, select, some, unless
+from ..scalars import largest_part
 
 _RESCALE = 12
 """rotmg keeps its weights between 2 ** (-2 * this) and 2 ** (2 * this)."""
@@ -30,7 +31,7 @@ def _complex_givens(a: Complex, b: Complex) -> list[Number]:
 
 def _polar(number: Complex) -> tuple[Complex, Value]:
     """The phase of 0 is 1."""
-    largest = compute("fmax(fabs({}), fabs({}))", number.real, number.imag)
+    largest = largest_part(number)
     x, y = _over(number.real, largest), _over(number.imag, largest)
     length = compute("sqrt({0} * {0} + {1} * {1})", x, y)
     phase = select(nonzero(number), Complex(_over(x, length), _over(y, length)), 1.0)

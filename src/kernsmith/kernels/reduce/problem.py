@@ -14,7 +14,7 @@ from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, ro
 from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import Limits
 from ..family import VECTOR_WIDTHS, Arena, Judge, Key, Setting, Settings
-from ..routine import POWERS, Routine, budgeted, group_size, judge_sums, shrinkers
+from ..routine import HOST_ELEMENTS, POWERS, Routine, budgeted, group_size, judge_sums
 from ..scalars import Coefficient, host_value, widened
 from ..views import Grid, View, vector_width
 from .folds import Fold, fold_for
@@ -22,8 +22,8 @@ from .kernels import Parts, ReduceConfig, Result, fold_parts
 
 _LONGEST_CHAIN = 4096
 """Additions in a row under a default config, which bounds the rounding error of a long sum."""
-_HOST_ELEMENTS, _HOST_RUN = 1 << 16, 64
-"""The judge works on parts that fit the host's cache, but are no shorter than a run."""
+_HOST_RUN = 64
+"""The judge's parts of a vector are no shorter."""
 
 
 @dataclass(frozen=True)
@@ -113,13 +113,6 @@ class Reduce(Routine[ReduceConfig]):
             "SPLIT": [1, *(1 << split for split in splits)],
         }
 
-    def relatives(self) -> Iterator["Reduce"]:
-        for shrink in shrinkers():
-            layouts = self.layouts.items()
-            yield self.with_layouts(
-                {name: each.cropped(list(map(shrink, each.shape))) for name, each in layouts}
-            )
-
     @property
     def _fold(self) -> Fold:
         return fold_for(self.name, self.precision)
@@ -167,7 +160,7 @@ class Reduce(Routine[ReduceConfig]):
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         x, y = read(self.x), read(self.y) if self.y else None
-        step = max(_HOST_RUN, _HOST_ELEMENTS * x.shape[-1] // max(1, x.size))
+        step = max(_HOST_RUN, HOST_ELEMENTS * x.shape[-1] // max(1, x.size))
         parts = [np.s_[..., start : start + step] for start in range(0, x.shape[-1] or 1, step)]
         if self.name.startswith("i"):
             signed = self.name[1] != "a" and not is_complex(x.dtype)
