@@ -97,6 +97,11 @@ def test_large_matrices_under_the_defaults(any_limits):
     )
 
 
+def test_a_wide_bands_product_is_repeatable(any_limits):
+    band, x = ks.asarray(np.asfortranarray(random((401, 1100)))), ks.asarray(random(1100, seed=1))
+    assert len({blas.sbmv(band, x).numpy().tobytes() for _ in range(100)}) == 1
+
+
 def test_a_long_reduction_is_accurate_and_repeatable():
     x = abs(random(3_000_001))
     there, exact = ks.asarray(x), x.sum(dtype="float64")

@@ -76,6 +76,8 @@ def sweep_tile(
                 with k.when(tile.left + local < matrix.length):
                     total = _sum(k, shared.at(local), config.DIMY, config.width)
                     down.write(k, tile.item, slot, tile.left + local, total)
+            if k.limits.backend == "opencl":
+                k.barrier()  # or PoCL 3.1 lets the whole group into that loop if its first work-item enters
 
 
 def shared_sums(config: TileConfig, along: bool, down: bool) -> int:
