@@ -1,9 +1,10 @@
 """Launch every family and engine once, for a tool that watches the device.
 
-    compute-sanitizer --tool memcheck python benchmarks/sanitizing.py [PART OF]
+    compute-sanitizer --tool memcheck --report-api-errors no python benchmarks/sanitizing.py [PART OF]
     compute-sanitizer --tool racecheck python benchmarks/sanitizing.py [PART OF]
 
 `2 8` runs the third of eight shares. Each array has an allocation of its own, with no room to spare.
+A thread's first launch may fail and be repeated in the right context, so the API's errors are left out.
 """
 
 import subprocess
@@ -15,7 +16,7 @@ from kernsmith.bench.placement import arrays_at
 from kernsmith.bench.wide import drawn
 from kernsmith.core.samples import random_values
 from kernsmith.runtime import current_queue
-from kernsmith.runtime.cuda import queue as streams
+from kernsmith.runtime.cuda import context
 
 SELDOM_DRAWN = [
     *(f"gemm 300x264x136 --dtype {dtype} beta=1 ENGINE=1" for dtype in ("float16", "float32", "float64")),
@@ -55,7 +56,7 @@ def launch(spec):
 
 
 def main(part="0", of="1"):
-    streams._SPARE_SHIFT = 63  # spare blocks are rounded up, which would hide an overrun
+    context._SPARE_SHIFT = 63  # spare blocks are rounded up, which would hide an overrun
     specs = [*map(Spec.read, SELDOM_DRAWN), *drawn(current_queue().context.device.limits, 1 << 19, 200, 0)]
     kernels = set().union(*map(launch, share := specs[int(part) :: int(of)]))
     print(f"{len(share)} problems ran {' '.join(sorted(kernels))}")

@@ -114,7 +114,7 @@ def test_another_threads_default_stream_is_not_taken_for_the_owners(fake):
 @pytest.mark.parametrize("direct", [0, 1])
 def test_an_upload_waits_where_the_device_reads_pageable_memory_itself(fake, direct):
     fake.answers["cuDeviceGetAttribute"] = lambda *_: (0, direct)
-    fake.answers["cuPointerGetAttribute"] = lambda *_: (Status.CUDA_ERROR_INVALID_VALUE, None)
+    fake.answers["cuPointerGetAttributes"] = lambda *_: (0, [0])
     stream().upload(np.zeros(8, np.uint8))
     assert len(fake.calls["cuStreamSynchronize"]) == direct
 

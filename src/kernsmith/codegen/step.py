@@ -83,7 +83,7 @@ class Step:
 
     def key(self, limits: Limits) -> str:
         """What its compiled kernel is kept under. The cache's version covers only the package's families."""
-        if self.generator.__module__.startswith(_FAMILIES):
+        if str(self.generator.__module__).startswith(_FAMILIES):
             return self.identity
         return repr(self.source(limits))
 

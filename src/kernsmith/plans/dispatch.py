@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import update_wrapper
+from inspect import Parameter, Signature, signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from ..arrays import Mirror, kind_of, layout_of
 from ..arrays.kind import INDIRECT
+from ..core.inline import define
 from ..core.layout import Layout
 from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
@@ -120,25 +122,38 @@ def _found(known: dict[Hashable, T], key: Hashable) -> T | None:
 
 _plain: list[Dispatcher] = []
 
+# Passing *args and **kwargs on would cost a tenth of a launch, so each function has its own signature.
+_PUBLIC = """\
+def public{parameters}:
+    _, _options, _arrays, _scalars = _call = _describe({arguments})
+    _result = _dispatcher.latest(_options, _arrays, _scalars)
+    return _run(_call, {out}) if _result is None else _result
+"""
+
 
 def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
     """Turn a function that describes a call into one that makes it. `ks.plan` uses the description."""
     _plain.append(dispatcher := Dispatcher())
 
-    @wraps(describe, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
-    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
-        described, options, arrays, scalars = describe(*args, **kwargs)
-        result = dispatcher.latest(options, arrays, scalars)
-        if result is not None:
-            return result
-        described, options, arrays, scalars = lifted(described, options, arrays, scalars)
+    def run(call: Call, out: Any) -> Any:
+        described, options, arrays, scalars = lifted(*call)
         result = dispatcher.run(described, options, arrays, scalars)
         if described.outputs == 1:
             return result
-        return arrays[described.inputs :] if described.updates else kwargs["out"]
+        return arrays[described.inputs :] if described.updates else out
 
-    call.describe = describe  # type: ignore[attr-defined]
-    return call
+    bare = [Parameter(each.name, each.kind) for each in signature(describe).parameters.values()]
+    source = _PUBLIC.format(
+        parameters=Signature(bare),
+        arguments=", ".join(
+            f"{each}={each}" if each.kind is each.KEYWORD_ONLY else str(each) for each in bare
+        ),
+        out="out" if any(each.name == "out" for each in bare) else None,
+    )
+    public = define(source, "public", {"_describe": describe, "_dispatcher": dispatcher, "_run": run})
+    public.__defaults__, public.__kwdefaults__ = describe.__defaults__, describe.__kwdefaults__
+    public.describe = describe  # type: ignore[attr-defined]
+    return update_wrapper(public, describe, ("__module__", "__name__", "__qualname__", "__doc__"))
 
 
 def forget_bindings() -> None:

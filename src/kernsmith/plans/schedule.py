@@ -34,13 +34,11 @@ class Schedule:
         self.launches = queue.context.prepare(self.steps, slots + (arena.nbytes > 0), queue)
         met = [node.problem for tree in self.trees for node in tree.nodes]
         self._recorder = recording.Recorder(device.id, met) if os.getenv(recording.VARIABLE) else None
-        self._chain = queue.context.chain(self.launches)
-        self.launch: Launch = self._launch_all if arena.nbytes or self._recorder else self._chain
+        self._chain = launch = queue.context.chain(self.launches)
+        self._launch = launch = queue.context.with_scratch(launch, arena.nbytes) if arena.nbytes else launch
+        self.launch: Launch = self._launch_recorded if self._recorder else launch
 
-    def _launch_all(self, queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
-        if self._recorder:
-            self._recorder.count()
-        if self.scratch_bytes:
-            scratch = queue.allocate(self.scratch_bytes)
-            addresses = [*addresses, scratch.address]
-        self._chain(queue, addresses, scalars)
+    def _launch_recorded(self, queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
+        assert self._recorder
+        self._recorder.count()
+        self._launch(queue, addresses, scalars)

@@ -140,6 +140,15 @@ class Context(ABC):
 
         return launches[0] if len(launches) == 1 else launch_all
 
+    def with_scratch(self, launch: Launch, nbytes: int) -> Launch:
+        """Each call takes so many bytes from its queue's pool, as its last address."""
+
+        def lending(queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
+            scratch = queue.allocate(nbytes)
+            launch(queue, [*addresses, scratch.address], scalars)
+
+        return lending
+
     def tables_of(self, steps: Sequence[Step], queue: Queue) -> set[Allocation]:
         """A large table stays on the device only while it is held."""
         return {self._table(table, queue) for step in steps for table in step.tables}

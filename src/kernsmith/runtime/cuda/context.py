@@ -13,6 +13,7 @@ from cuda.bindings import driver as cu
 from ...codegen import Source, Step
 from ...core.dtypes import HostArray
 from ...core.errors import DeviceError
+from ...core.integers import ceil_power_of_two, round_up
 from ...core.layout import raw_bytes
 from ..base import DOCK_BYTES, POOL_SHARE, Allocation, Context, Device, Launch, Queue
 from .conveyor import Conveyor
@@ -22,6 +23,11 @@ from .nvrtc import compile_cubin
 from .replay import Replay
 
 _MOST_RETIRED = 1024
+_SPARE_SHIFT = 10
+"""A few blocks of each size are reused without the driver, whose pool costs more than a launch.
+
+They have up to a thousandth of the memory each. A call on larger ones hides the driver's time.
+"""
 _MOST_GROUPS = (1 << 31) - 1
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -102,6 +108,14 @@ class CudaContext(Context):
                 return int(check(result))
         raise self.out_of_memory(nbytes, f"{check(cu.cuMemGetInfo()):,} are free")
 
+    def spare_size(self, nbytes: int) -> int:
+        """Of the spare blocks that can hold so much, or 0 if none is kept."""
+        if nbytes > self.device.memory >> _SPARE_SHIFT:
+            return 0
+        return (
+            ceil_power_of_two(nbytes) if nbytes <= 1 << 22 else round_up(nbytes, 1 << nbytes.bit_length() - 3)
+        )
+
     def hold(self, owner: object, stream: int) -> None:
         with self.current():
             if is_barred(stream):
@@ -135,6 +149,23 @@ class CudaContext(Context):
         return (
             Replay(self, int(self._handle), launches).launch if len(launches) > 1 else super().chain(launches)
         )
+
+    def with_scratch(self, launch: Launch, nbytes: int) -> Launch:
+        allocating, spares = super().with_scratch(launch, nbytes), self.spares[self.spare_size(nbytes)]
+
+        def borrowing(queue: Queue, addresses: list[int], scalars: Sequence[complex]) -> None:
+            try:
+                block = 0 if queue.handle or not spares else spares.pop()
+            except IndexError:  # another thread was quicker
+                block = 0
+            if not block:
+                return allocating(queue, addresses, scalars)
+            try:
+                launch(queue, [*addresses, block], scalars)
+            finally:
+                spares.append(block)
+
+        return borrowing
 
     def synchronize(self) -> None:
         with self.current(), self._releasing:

@@ -8,18 +8,13 @@ from threading import get_ident
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
-from ...core.integers import ceil_power_of_two, round_up
 from ..base import Allocation, Queue
 from .context import CudaContext, is_barred
 from .conveyor import LEAST_BYTES, Conveyor
 from .driver import check
 from .stopwatch import CudaStopwatch
 
-_MOST_SPARES, _SPARE_SHIFT = 4, 10
-"""A few blocks of each size are reused without the driver, whose pool costs more than a launch.
-
-They have up to a thousandth of the memory each. A call on larger ones hides the driver's time.
-"""
+_MOST_SPARES = 4
 _PER_THREAD = int(cu.CU_STREAM_PER_THREAD)
 """It names another stream in each thread. The default stream waits for them all."""
 
@@ -40,13 +35,8 @@ class CudaQueue(Queue):
 
     def allocate(self, nbytes: int) -> Allocation:
         spares = None
-        if not self.handle and nbytes <= self.context.device.memory >> _SPARE_SHIFT:
-            nbytes = (
-                ceil_power_of_two(nbytes)
-                if nbytes <= 1 << 22
-                else round_up(nbytes, 1 << nbytes.bit_length() - 3)
-            )
-            spares = self.context.spares[nbytes]
+        if not self.handle and (size := self.context.spare_size(nbytes)):
+            nbytes, spares = size, self.context.spares[size]
             try:
                 return _StreamOrdered(spares.pop(), self, spares)
             except IndexError:

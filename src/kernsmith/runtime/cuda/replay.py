@@ -35,9 +35,10 @@ class Replay:
         if met == REPEATS:
             with suppress(DeviceError):  # with no memory for a graph, launches still work
                 met = _Graph(self._context, self._launches, addresses, scalars)
+        stream = c_void_p(queue.handle) if queue.handle else None
         # A launch fails in the wrong context, but a graph would run on that context's default stream.
-        if isinstance(met, _Graph) and self._is_current() and not queue.capturing:
-            if status := self._launch_graph(met.handle, c_void_p(queue.handle)):
+        if isinstance(met, _Graph) and self._is_current() and not (stream and queue.capturing):
+            if status := self._launch_graph(met.handle, stream):
                 check((status,))
         else:
             for launch in self._launches:
