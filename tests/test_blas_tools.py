@@ -66,9 +66,9 @@ def test_a_bad_spelling_exits_with_2(problem, message):
     assert (done.exit_code, message in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_bench_allows_for_the_rounding_of_a_half_solution(dtype):
-    case = Case(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3"))
+@pytest.mark.parametrize(("dtype", "diag"), [("float16", "N"), ("bfloat16", "N"), ("bfloat16", "U")])
+def test_bench_allows_for_the_rounding_of_a_half_solution(dtype, diag):
+    case = Case(Spec.read(f"trsm 70x33 --dtype {dtype} --batch 3 diag={diag}"))
     assert case.error(case.run) <= 1
 
 

@@ -9,6 +9,7 @@ from ..kernels.family import Judge
 from ..kernels.gemm import judge_product
 from ..kernels.level3.convolution import judge_convolved
 from ..kernels.patches import Window
+from ..kernels.scalars import widened
 
 _SAMPLES = 48
 
@@ -32,7 +33,7 @@ def _rows_of_square(name: str, p: Any, a: HostArray, rows: HostArray) -> HostArr
     letter, upper = getattr(p, "transa", "N"), p.uplo == "U"
     if (letter != "N") != (p.side == "R"):
         a, upper = a.mT, not upper
-    direct, mirror = a[..., rows, :], a.mT[..., rows, :]
+    direct, mirror = widened(a[..., rows, :]), widened(a.mT[..., rows, :])
     distance = (np.arange(a.shape[-1]) - rows[:, None]) * (1 if upper else -1)
     other = {"symm": mirror, "hemm": mirror.conj()}.get(name, 0)
     diagonal = direct.real if name == "hemm" else 1 if getattr(p, "diag", "N") == "U" else direct
