@@ -36,7 +36,7 @@ def report_surveys(report: Report, device: Device, seed: int, surveys: Sequence[
             "to the vendor",
             "vendor's worst",
         )
-        lines = [[each.name, *_spread(each.peer), *_spread(each.vendor)] for each in summary]
+        lines = [[each.name, *_spread(each.peer), *_spread(each.vendor)] for each in summary if each.peer]
         console.print(table(("geometric means",), headings, lines))
         console.print(
             f"{sum(each.correct for each in surveys)} of {len(surveys)} problems are right in every call."
