@@ -179,6 +179,7 @@ def test_a_cpu_says_that_it_cannot_honour_non_temporal_loads(device):
 
 
 def test_ctrl_c_ends_an_endless_test_which_is_then_reported(monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     start, runs = lanes.Crew.start, []
 
     def interrupt_the_fifth(crew):

@@ -33,6 +33,16 @@ CLBLAST = [
 ]
 
 
+@pytest.fixture
+def unvectorised(any_limits, monkeypatch):
+    """PoCL 3.1's vectoriser miscompiles some GPU kernels with DOUBLE=1 and a KWI that leaves rows over."""
+    if any_limits.driver.startswith("Portable") and not any_limits.limits.is_cpu:
+        monkeypatch.setattr(
+            "kernsmith.runtime.opencl.context.compiler_options", lambda *_: ["-w", "-cl-opt-disable"]
+        )
+
+
+@pytest.mark.usefixtures("unvectorised")
 @pytest.mark.parametrize("part", range(2))
 @given(data=st.data())
 def test_any_layout_and_config(any_limits, part, data):
