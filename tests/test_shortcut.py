@@ -60,3 +60,18 @@ def test_two_outputs_are_both_returned_and_may_not_overlap(cold):
         assert [x.numpy().tolist(), y.numpy().tolist()] == [[1, 2], [3, 4]]
     with pytest.raises(ValueError, match="x overlaps y"):
         ks.blas.swap(x, x)
+
+
+def test_a_plan_takes_its_array_scalars_as_made_by_name_or_after_the_arrays(cold):
+    x, y, two, five = (ks.asarray(np.float32(each)) for each in ([1, 2], [0, 0], [2], [5]))
+    plan = ks.plan(ks.blas.axpy, x, y, alpha=two)
+    plan(x, y)
+    cold.clear()
+    for returned in (plan(x, y), plan(x, y, alpha=five), plan(x, y, five), plan(x, out=y), plan(x, y)):
+        assert returned is y
+    assert not cold
+    plan(x, y, alpha=100)
+    plan(x, y)
+    assert y.numpy().tolist() == [120, 240]
+    with pytest.raises(TypeError, match="not 4 arrays"):
+        plan(x, y, two, two)

@@ -155,8 +155,9 @@ def tpsv(ap: Any, x: Any, *, uplo: str = "U", trans: str = "N", diag: str = "N",
 
 
 def _length(vector: Any) -> int | None:
-    shape = (len(vector),) if isinstance(vector, list | tuple) else getattr(vector, "shape", None)
-    return shape[-1] if shape else None
+    if shape := getattr(vector, "shape", None):
+        return shape[-1]  # type: ignore[no-any-return]
+    return len(vector) if isinstance(vector, list | tuple) else None
 
 
 def _result(

@@ -14,6 +14,14 @@ Space: TypeAlias = Literal["global", "shared", "private"]
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _FLOATS = {float16: "ushort", bfloat16: "ushort", float32: "float", float64: "double"}
+_VECTOR_CONVERSIONS = {
+    "from_float16": "float# from_float16_x#(ushort# h) { return vload_half#(0, (const half*)&h); }",
+    "to_float16": "ushort# to_float16_x#(float# f) {ushort# h; vstore_half#_rte(f, 0, (half*)&h); return h;}",
+    "from_bfloat16": "float# from_bfloat16_x#(ushort# h) { return as_float#(convert_uint#(h) << 16); }",
+    "to_bfloat16": "ushort# to_bfloat16_x#(float# f) { uint# u = as_uint#(f); "
+    "return convert_ushort#(f != f ? (uint#)0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16); }",
+}
+"""In OpenCL, where # stands for the number of lanes."""
 
 
 class Dialect(ABC):
@@ -38,9 +46,13 @@ class Dialect(ABC):
         """The name of a real or integer type, or of a vector of it."""
         return _FLOATS.get(dtype) or ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
 
-    def conversion(self, direction: Literal["from", "to"], dtype: DType) -> str:
+    def conversion(self, direction: Literal["from", "to"], dtype: DType, lanes: int = 1) -> str:
+        """Only a CPU's has several lanes."""
         name = f"{direction}_{dtype.name}"
         self.type(dtype)  # which the conversion's definition names
+        if lanes > 1:
+            self.definitions[_VECTOR_CONVERSIONS[name].replace("#", str(lanes))] = None
+            return f"{name}_x{lanes}"
         self.definitions[self.conversions[name]] = None
         return name
 

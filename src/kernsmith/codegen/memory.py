@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from math import gcd
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..core.dtypes import HALVES, DType, arithmetic, float32, is_complex, real_p
 from .dialects import Space
 from .indices import Index, Int
 from .listing import current
-from .values import Complex, Number, Real, Value, cast, define, from_parts, lane, parts, spell, spell_vector
+from .values import Complex, Number, Real, Value, cast, define, from_parts, lane, parts, spell_vector
 
 _BITS = np.dtype("u2")
 
@@ -82,8 +83,7 @@ class Memory:
         if self.dtype.kind == "b":  # any byte but 0 is true
             reals = [define(f"{byte} != 0", self.dtype) for byte in reals]
         if self.dtype in HALVES:
-            convert = current().dialect.conversion("from", self.dtype)
-            reals = [define(f"{convert}({bits})", float32) for bits in reals]
+            reals = _converted("from", self.dtype, reals)
         return [self._signed(from_parts(reals[start : start + size])) for start in range(0, len(reals), size)]
 
     def store(self, index: Index, numbers: Sequence[Number]) -> None:
@@ -92,8 +92,7 @@ class Memory:
         dialect, computed = listing.dialect, arithmetic(self.dtype)
         reals = [part for number in numbers for part in parts(self._signed(cast(number, computed)))]
         if real in HALVES:
-            convert = dialect.conversion("to", real)
-            reals = [Value(f"{convert}({spell(part, float32)})", _BITS) for part in reals]
+            reals = _converted("to", real, reals)
         for start in range(0, len(reals), lanes):
             vector = spell_vector(reals[start : start + lanes], real)
             pointer = self._pointer(index, start)
@@ -123,3 +122,15 @@ class Memory:
         if self.conj and isinstance(number, Complex):
             number = number.conj()
         return -number if self.neg else number
+
+
+def _converted(direction: Literal["from", "to"], half: DType, reals: Sequence[Real]) -> list[Real]:
+    """Between a half's bits and float32. A CPU converts whole vectors."""
+    dialect, (given, wanted) = current().dialect, (_BITS, float32)[:: 1 if direction == "from" else -1]
+    lanes = gcd(len(reals), dialect.limits.lanes(float32))
+    convert, results = dialect.conversion(direction, half, lanes), list[Real]()
+    for start in range(0, len(reals), lanes):
+        call = f"{convert}({spell_vector(reals[start : start + lanes], given)})"
+        vector = Value(call, wanted) if direction == "to" and lanes == 1 else define(call, wanted, lanes)
+        results += [lane(vector, which) for which in range(lanes)]
+    return results

@@ -46,8 +46,8 @@ class Plan(Dispatcher, partial[Any]):
         self._numbers_given = tuple(self._binding.check_scalars(scalars))
 
     def prefer(self, binding: Binding) -> None:
-        if isinstance(self._scalars, Recall) or self._array_names or binding.operation is not self._operation:
-            super().prefer(binding)
+        super().prefer(binding)
+        if isinstance(self._scalars, Recall) or binding.operation.lifted != self._array_names:
             return
         if (call := self._calls.get(binding)) is None:
             shortcut, bound = binding.shortcut, list(self._bindings.values())

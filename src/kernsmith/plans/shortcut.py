@@ -49,6 +49,20 @@ def call({inputs}{output}=None, /, *, out=None, **changes):
 {body}
     return otherwise({inputs}{output}, **changes)
 """
+_CALL_ON_ARRAYS = """\
+def call(*arrays, **changes):
+    if len(arrays) in {counts} and "out" not in changes:
+        scalars = changed(changes) if changes else SCALARS
+        {lifting}
+        if len(arrays) == {counts[0]}:
+            {own}, = arrays
+        elif changes:
+            return otherwise(*arrays, **changes)
+        else:
+            {own}, {lifted}, = arrays
+{body}
+    return otherwise(*arrays, **changes)
+"""
 
 
 def decline(options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[Any]) -> None:
@@ -101,6 +115,7 @@ class Shortcut:
         self._body = indent(body, " " * 8)
         self.attempt = self.direct = self._attempt("OPTIONS", names[: self._count])
         """The second takes a call as it is described, with any arrays still among its scalars."""
+        self._lifting: tuple[str, list[str], list[str]] | None = None
         if lifted := (operation := binding.operation).lifted:
             slots_of = {name: names[operation.operands.index(name)] for name in lifted}
             numbers = ("1" if name in lifted else f"_{name}" for name in operation.scalars)
@@ -108,6 +123,7 @@ class Shortcut:
             lifting += f"= scalars; scalars = {', '.join(numbers)},"
             own = [name for name in names[: self._count] if name not in slots_of.values()]
             self.direct = self._attempt("OWN_OPTIONS", own, lifting)
+            self._lifting = lifting, own, list(slots_of.values())
 
     def _attempt(self, options: str, arrays: Sequence[str], lifting: str = "") -> Attempt:
         fields = {"count": len(arrays), "options": options, "arrays": ", ".join(arrays), "lifting": lifting}
@@ -120,13 +136,19 @@ class Shortcut:
         otherwise: Callable[..., Any],
     ) -> Callable[..., Any]:
         """The same with a plan's signature. What it declines goes to `otherwise`."""
-        *inputs, output = self._names
-        presence = "is" if self._count == len(inputs) else "is not"
-        listed = "".join(f"{name}, " for name in inputs)
-        source = _CALL.format(inputs=listed, output=output, presence=presence, body=self._body)
-        return define(
-            source, "call", self._scope | {"SCALARS": scalars, "changed": changed, "otherwise": otherwise}
-        )
+        if self._lifting:
+            lifting, own, lifted = self._lifting
+            # Scalars follow the other arrays only where the output is among those.
+            counts = len(own), len(own) + len(lifted) * (self._count == len(self._names))
+            listed = {"own": ", ".join(own), "lifted": ", ".join(lifted)}
+            source = _CALL_ON_ARRAYS.format(counts=counts, lifting=lifting, **listed, body=self._body)
+        else:
+            *inputs, output = self._names
+            presence = "is" if self._count == len(inputs) else "is not"
+            arguments = "".join(f"{name}, " for name in inputs)
+            source = _CALL.format(inputs=arguments, output=output, presence=presence, body=self._body)
+        scope = {"SCALARS": scalars, "changed": changed, "otherwise": otherwise}
+        return define(source, "call", self._scope | scope)
 
 
 def _numeric(binding: "Binding") -> Inline:

@@ -21,10 +21,13 @@ FOLDER = Path(__file__).resolve().parent
 def run(call: dict[str, Any], device: Any, before: list[Any], options: argparse.Namespace) -> list[Any]:
     """Print each step's time, and return the blocks of memory as the call leaves them."""
     flags = call["compiler_options"] + options.options.split()
-    kernels = {
-        file: device.compile((FOLDER / file).read_text("utf-8"), file, flags, **kernel)
-        for file, kernel in call["kernels"].items()
-    }
+    kernels = {}
+    for file, kernel in call["kernels"].items():
+        try:
+            kernels[file] = device.compile((FOLDER / file).read_text("utf-8"), file, flags, **kernel)
+        except device.Error:
+            print(f"{file} does not compile")  # not every compiler names it
+            raise
     blocks = [device.upload(block) for block in before]
     scratch = device.upload(np.full(call["scratch_bytes"] + 1, 0xFF, np.uint8))
     files = {each["table"] for step in call["steps"] for each in step["arguments"] if "table" in each}

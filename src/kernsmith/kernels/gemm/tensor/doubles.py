@@ -94,8 +94,9 @@ class Doubles(TensorEngine[ArrangedConfig]):
         }
 
     def duration(self, config: ArrangedConfig) -> float:
-        """Its few, resident groups keep too little under way where each tile is a whole small matrix."""
-        return super().duration(config) * (1.15 if max(self.product.sizes[:3]) <= 64 else 1)
+        """Its few, resident groups keep too little under way where a tile has hardly any sum or neighbour."""
+        m, n, k, _ = self.product.sizes
+        return super().duration(config) * (1.3 if k < 16 or max(m, n, k) <= 64 else 1)
 
     def effort(self, config: ArrangedConfig) -> model.Effort:
         m, n, k = config.MWG, config.NWG, config.KWG

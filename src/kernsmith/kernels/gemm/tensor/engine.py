@@ -60,6 +60,8 @@ def _arithmetic(dtype: DType, planes: int, widens: bool) -> Arithmetic:
 class TensorEngine(Engine[T]):
     scales: ClassVar[bool]
     """Whether it can scale lines into float16's range."""
+    stays: ClassVar[bool] = True
+    """Whether its groups stay resident."""
 
     @cached_property
     def dtype(self) -> DType:
@@ -220,7 +222,9 @@ class TensorEngine(Engine[T]):
         again = Retry(portable.factor("a", retry), portable.factor("b", retry), retry) if retry else None
         down, along = map(abs, self.product.target.strides[-2:])
         turned = not work.closing and work.output.view.width == 1 and down < along
-        return Finish(work.output, Size("rows", n), Size("columns", m), turned, again, self.parts > 1)
+        return Finish(
+            work.output, Size("rows", n), Size("columns", m), turned, again, self.parts > 1, self.stays
+        )
 
     def packed(self, factor: Layout, arena: Arena) -> tuple[Layout, Copy]:
         """A copy in the working type and the same order, with aligned rows."""

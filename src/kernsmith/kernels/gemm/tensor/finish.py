@@ -1,6 +1,6 @@
 """From the sums in a warp's registers to C, for all the tensor engines."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import gcd
@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both
+from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both, nonzero
 from ....codegen.ptx import WARP, Flag
 from ....codegen.teams import Team
 from ....codegen.values import Real
@@ -32,6 +32,8 @@ Complex operands bring an octet of real parts and then one of imaginary parts, a
 
 _PATCH_ROW = 256
 """Bytes."""
+_MOST_AWAITED = 128
+"""Bytes of C's old values that a thread asks for before it stores any."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Finish:
     retry: Retry | None
     crossed: bool
     """Whether each complex sum comes as the four sums of its factors' real and imaginary parts."""
+    alone: bool
+    """Whether too few warps share the compute unit to hide a wait for C's old values."""
 
     def run(
         self,
@@ -114,16 +118,29 @@ class Finish:
         own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
         c, top, left = self.c.of(place.batch), k.let(corner[0], "top"), k.let(corner[1], "left")
         rows: Sequence[Sequence[Sequence[Number]]] = _as_complex(sums) if self.crossed else sums
-        for y, row in enumerate(rows):
-            for x in range(0, len(row) * OCTET, most):
-                pairs = row[x // OCTET : (x + most) // OCTET]
+        pieces = [
+            (row[x // OCTET : (x + most) // OCTET], [*place.matrix, top + y * OCTET, left + x])
+            for y, row in enumerate(rows)
+            for x in range(0, len(row) * OCTET, most)
+        ]
+        each = OCTET * most * c.view.memory.dtype.itemsize // WARP
+        together = max(1, _MOST_AWAITED // each * (self.alone and nonzero(c.beta) is not False))
+        for first in range(0, len(pieces), together):
+            drains = [
+                (pairs, self._drain(warp, c, patch, len(pairs) * OCTET, start))
+                for pairs, start in pieces[first : first + together]
+            ]
+            for pairs, drain in drains:
                 for i, pair in enumerate(pairs):
                     own.store(i * OCTET, pair)
                 warp.barrier()
-                self._drain(warp, c, patch, len(pairs) * OCTET, [*place.matrix, top + y * OCTET, left + x])
+                drain()
                 warp.barrier()
 
-    def _drain(self, warp: Team, c: Writer, patch: Memory, length: int, corner: list[Index]) -> None:
+    def _drain(
+        self, warp: Team, c: Writer, patch: Memory, length: int, corner: list[Index]
+    ) -> Callable[[], None]:
+        """Ask for C's old values, if they count. What it returns moves the filled patch to C."""
         (*matrix, top, left), width, strides = corner, c.view.width, c.view.strides[-2:]
         pitch = _pitch(c.precision)
         along = WARP // OCTET if self.turned else min(WARP, ceil_power_of_two(length // width))
@@ -153,9 +170,13 @@ class Finish:
             for x in range(0, length, along * width)
         ]
         olds = [c.old(warp, first, offset, width, exists) for _, offset, exists in spots]
-        for (spot, offset, exists), old in zip(spots, olds, strict=True):
-            with warp.when(exists):
-                c.put(warp, first, offset, sums.load(spot, width), old)
+
+        def drain() -> None:
+            for (spot, offset, exists), old in zip(spots, olds, strict=True):
+                with warp.when(exists):
+                    c.put(warp, first, offset, sums.load(spot, width), old)
+
+        return drain
 
 
 def _as_complex(sums: Fragments) -> list[list[list[Number]]]:

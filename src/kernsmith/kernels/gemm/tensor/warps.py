@@ -47,7 +47,7 @@ _TILES = (
 class Warps(TensorEngine[WarpConfig]):
     number = 1
     soonest = 5.5
-    scales = False
+    scales = stays = False
 
     def tiles(self) -> Iterator[WarpConfig]:
         parts, is_double = self.parts, real_part(self.dtype) == float64
@@ -64,7 +64,8 @@ class Warps(TensorEngine[WarpConfig]):
             for k, stages in product(depths, (2,) if self._waits else (2, 3, 4)):
                 shape = WarpConfig(self.number, m, n, k, stages, self.planes[0])
                 shape = replace(shape, MWARPS=warps[0], NWARPS=warps[1], DOUBLE=int(is_double))
-                if stages == 2 or not self._is_crowded(shape):
+                # Doubles often take fewer registers than estimated, and then one more group crowds in.
+                if stages == 2 or not (is_double and self._is_crowded(shape, spare=1)):
                     yield shape
 
     def suited(self, shape: WarpConfig) -> WarpConfig:
@@ -150,11 +151,11 @@ class Warps(TensorEngine[WarpConfig]):
         """Whether some loads pass through registers."""
         return min(self._copy_bytes) < 4
 
-    def _is_crowded(self, config: WarpConfig) -> bool:
+    def _is_crowded(self, config: WarpConfig, spare: int = 0) -> bool:
         """Narrow copies pass through the cache that shared memory leaves over."""
-        nbytes = self.shared_bytes(config) + 1024
-        most = min(self._unit_bytes // nbytes, self._by_registers(config) + 1)  # that is only an estimate
-        return min(self._copy_bytes) < ALIGNMENT and most * nbytes > 196 << 10
+        nbytes = self.shared_bytes(config)
+        most = min(self._unit_bytes // (nbytes + 1024), self._by_registers(config) + spare)
+        return min(self._copy_bytes) < ALIGNMENT and most * nbytes > 190 << 10
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""
