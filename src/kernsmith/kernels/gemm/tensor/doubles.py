@@ -79,9 +79,8 @@ class Doubles(TensorEngine[ArrangedConfig]):
         config.require(warps in (4, 8), "MWARPS * NWARPS is 4 or 8")
         config.require(config.MWG % (unit * config.MWARPS) == 0, f"{unit} * MWARPS divides MWG")
         config.require(config.NWG % (unit * config.NWARPS) == 0, f"{unit} * NWARPS divides NWG")
-        registers = config.MWG * config.NWG * self.dtype.itemsize // (4 * WARP * warps)
         config.require(
-            16 <= registers <= _MOST_SUM_REGISTERS,
+            16 <= self._sum_registers(config) <= _MOST_SUM_REGISTERS,
             f"a thread's sums fill 16 to {_MOST_SUM_REGISTERS} registers",
         )
 
@@ -131,7 +130,7 @@ class Doubles(TensorEngine[ArrangedConfig]):
         schedule = work.schedule(turn)
         arguments = (
             *sources,
-            replace(self.finish(work, None), crossed=False),
+            replace(self.finish(work, None), crossed=False, reads_ahead=self._sum_registers(config) < 128),
             schedule,
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
             self._room_bytes(config),
@@ -143,6 +142,9 @@ class Doubles(TensorEngine[ArrangedConfig]):
     def _strips(self, name: str, config: ArrangedConfig) -> Strips:
         lines, deep = config.MWG if name == "a" else config.NWG, self.traits[name == "b"].deep
         return Strips("deep" if deep else "across", lines, config.KWG, self.dtype.itemsize, 1, 1)
+
+    def _sum_registers(self, config: ArrangedConfig) -> int:
+        return config.MWG * config.NWG * self.dtype.itemsize // (4 * WARP * config.MWARPS * config.NWARPS)
 
     def _stage_bytes(self, config: ArrangedConfig) -> int:
         return (config.MWG + config.NWG) * config.KWG * self.dtype.itemsize

@@ -81,8 +81,8 @@ class Finish:
     retry: Retry | None
     crossed: bool
     """Whether each complex sum comes as the four sums of its factors' real and imaginary parts."""
-    alone: bool
-    """Whether too few warps share the compute unit to hide a wait for C's old values."""
+    reads_ahead: bool
+    """Whether it has the registers to ask early for C's old values, and too few warps to hide the wait."""
 
     def run(
         self,
@@ -124,7 +124,7 @@ class Finish:
             for x in range(0, len(row) * OCTET, most)
         ]
         each = OCTET * most * c.view.memory.dtype.itemsize // WARP
-        together = max(1, _MOST_AWAITED // each * (self.alone and nonzero(c.beta) is not False))
+        together = max(1, _MOST_AWAITED // each * (self.reads_ahead and nonzero(c.beta) is not False))
         for first in range(0, len(pieces), together):
             drains = [
                 (pairs, self._drain(warp, c, patch, len(pairs) * OCTET, start))
