@@ -19,7 +19,7 @@ from kernsmith.runtime.base import Allocation, Context, Device, Queue
 
 TYPES = {"f16": 0, "bf16": 1, "tf32": 2, "f64": 3}
 INSTRUCTIONS = {
-    r"^$|^fence|^setmaxnreg|^xor|^and|^wgmma.fence": lambda: ("nothing",),
+    r"^$|^fence|^prefetch|^setmaxnreg|^xor|^and|^wgmma.fence": lambda: ("nothing",),
     r"^shfl": lambda: ("same",),
     r"^cvt.f32.f16": lambda: ("widen",),
     r"^cvt.rn.f16.f32": lambda: ("narrow",),

@@ -76,8 +76,9 @@ def gemm_doubles(
         y, x = k.let(warp // config.MWARPS * spans[0], "y"), k.let(warp % config.MWARPS * spans[1], "x")
         readers = _Reader(k, b, y, spans[0]), _Reader(k, a, x, spans[1])
         for place in places(k, schedule):
-            sums = _sum(k, ring, a, b, readers, spans, place)
             corner = place.tile_n * config.NWG + y, place.tile_m * config.MWG + x
+            finish.prefetch(k, corner, spans, place)
+            sums = _sum(k, ring, a, b, readers, spans, place)
             finish.run(Team(k, warps * WARP, room, room_bytes), room, sums, corner, place, Flag("doubt"))
 
 

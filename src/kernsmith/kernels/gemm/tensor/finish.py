@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both, nonzero
-from ....codegen.ptx import WARP, Flag
+from ....codegen.ptx import WARP, Flag, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real
 from ....core.dtypes import DType
-from ....core.integers import ceil_power_of_two
+from ....core.integers import ceil_div, ceil_power_of_two
 from ....core.layout import ALIGNMENT
 from ..output import Output, Writer
 from ..portable.config import GemmConfig
@@ -30,7 +30,7 @@ Fragments: TypeAlias = list[list[list[Real]]]
 Complex operands bring an octet of real parts and then one of imaginary parts, and multiply as real ones do.
 """
 
-_PATCH_ROW = 256
+_PATCH_ROW, _CACHE_LINE = 256, 128
 """Bytes."""
 _MOST_AWAITED = 128
 """Bytes of C's old values that a thread asks for before it stores any."""
@@ -83,6 +83,19 @@ class Finish:
     """Whether each complex sum comes as the four sums of its factors' real and imaginary parts."""
     reads_ahead: bool
     """Whether it has the registers to ask early for C's old values, and too few warps to hide the wait."""
+
+    def prefetch(self, k: Kernel, corner: tuple[Index, Index], spans: tuple[int, int], place: Place) -> None:
+        """Before a warp sums its part of a tile, start to bring C's old values there into the cache."""
+        c = self.c.of(place.batch)
+        if (reads := nonzero(c.beta)) is False or not isinstance(c.view.strides[-1], int):
+            return
+        step = _CACHE_LINE // c.view.memory.dtype.itemsize
+        along = ceil_div(spans[1], step)
+        with k.when(reads):
+            for line in k.loop(k.thread % WARP, spans[0] * along, WARP, name="line"):
+                row, column = corner[0] + line // along, corner[1] + line % along * step
+                with k.when(both(row < self.rows, column < self.columns, c.keeps(row, column))):
+                    asm("prefetch.global.L2 [$at];", at=c.view.at([*place.matrix, row, column]))
 
     def run(
         self,

@@ -34,15 +34,16 @@ def gemm_hopper(
         room = rooms.at(role * room_bytes)
         team, parts = Team(k, WARPGROUP, room, room_bytes, role), 1 + is_complex(finish.c.precision)
         for place in places(k, schedule, config.CLUSTER):
-            doubt = Flag("doubt")
+            doubt, own = Flag("doubt"), place._replace(tile_n=k.let(place.tile_n * consumers + role, "own"))
+            octet = own.tile_n * (ROWS // OCTET) + team.thread // WARP * 2
+            start = octet * (OCTET // parts), place.tile_m * config.MWG
+            finish.prefetch(team, start, (2 * OCTET // parts, config.MWG), own)
             totals = _sum(team, ring, a, b, role * ROWS, place, arithmetic, doubt)
             sums: Fragments = [[list(totals[i : i + 2]) for i in range(y, len(totals), 4)] for y in (0, 2)]
-            own = place._replace(tile_n=k.let(place.tile_n * consumers + role, "own"))
-            octet = own.tile_n * (ROWS // OCTET) + team.thread // WARP * 2
             if a.ranges and b.ranges:
                 corner = octet * OCTET, place.tile_m * a.strips.lines
                 sums = unscale(team, sums, (b.ranges, a.ranges), place.batch, corner, doubt)
-            finish.run(team, room, sums, (octet * (OCTET // parts), place.tile_m * config.MWG), own, doubt)
+            finish.run(team, room, sums, start, own, doubt)
 
 
 def _sum(

@@ -37,8 +37,9 @@ def gemm_warps(
     columns = Stages(k, a, place.batch, place.tile_m, config.KWG, room, sum(sizes))
     supply, doubt = _Supply(k, (rows, columns), place, config), Flag("doubt")
     supply.start()
-    sums = _sum(k, supply, dtype, corner, spans, arithmetic, config, doubt)
     start = place.tile_n * config.NWG + corner[0], place.tile_m * config.MWG + corner[1]
+    finish.prefetch(k, start, spans, place)
+    sums = _sum(k, supply, dtype, corner, spans, arithmetic, config, doubt)
     finish.run(Team(k, k.threads, room, room_bytes), room, sums, start, place, doubt)
 
 
