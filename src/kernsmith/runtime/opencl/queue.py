@@ -46,6 +46,8 @@ class OpenCLQueue(Queue):
         self.context, self.handle = context, handle
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(handle))
         self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self._is_lazy = context.device.vendor != "NVIDIA"
+        """Whether work may wait for a flush. NVIDIA's starts anyway, and a flush would cost it 2 us."""
         self._last: Any = None
         self._own: dict[int, Any] = {}
         """Its latest events, by their ids. Asking an event for its queue takes a microsecond."""
@@ -58,7 +60,8 @@ class OpenCLQueue(Queue):
         if len(self._own) >= _MOST_REMEMBERED:
             self._own = {}
         self._own[id(last)] = last
-        self.handle.flush()
+        if self._is_lazy:
+            self.handle.flush()
 
     def allocate(self, nbytes: int) -> Allocation:
         if self.pool.managed_bytes - self.pool.active_bytes > self.context.device.memory // POOL_SHARE:
