@@ -44,7 +44,7 @@ def gpu(name="Radeon One", vendor="AMD", architecture="gfx1100", backend="opencl
 
 
 def posed(text, dtype=None):
-    return Spec.parse(text.split(), dtype).posed()[0]
+    return Spec.read(f"{text} --dtype {dtype}" if dtype else text).posed()[0]
 
 
 def measured(target, *timed, problem=LINES, **fields):

@@ -156,7 +156,7 @@ def test_rocm_memory_is_refused_by_name():
         ks.copy(Rocm())
 
 
-@pytest.mark.parametrize("nbytes", [(24 << 20) + 4, 70_000_004])
+@pytest.mark.parametrize("nbytes", [(32 << 20) + 4, 70_000_004])
 def test_large_host_arrays_arrive_whole_from_several_threads(device, nbytes):
     def round_trip(first):
         values = np.arange(first, first + nbytes // 4, dtype="int32")

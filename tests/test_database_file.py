@@ -81,7 +81,10 @@ def test_an_unusable_file_is_left_alone_and_calls_go_on_with_one_warning(case, d
         warnings.simplefilter("always")
         assert np.array_equal(ks.copy(x), x)
         assert ask(gpu()).entry is None
-        assert ask(gpu("GeForce 1", "NVIDIA", "sm_86"), "matmul 512x512x512").entry.kind == "shipped"
+        assert (
+            ask(gpu("GeForce 1", "NVIDIA", "sm_86"), "transpose 8191x8191 --dtype float16").entry.kind
+            == "shipped"
+        )
     (warning,) = [str(each.message) for each in heard if each.category is RuntimeWarning]
     assert str(database) in warning
     with pytest.raises(DatabaseError, match=cause):

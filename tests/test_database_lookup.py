@@ -1,3 +1,4 @@
+import json
 import os
 import sqlite3
 from dataclasses import replace
@@ -54,7 +55,16 @@ def test_a_result_serves_only_its_type_layout_and_kind_of_device():
     assert not ask(cpu).entry
 
 
-def test_the_users_results_come_before_shipped_ones():
+def ship_portable(monkeypatch, problem):
+    """The defaults that are really shipped are for tensor cores, which would pass over any rival here."""
+    key, where = posed(problem).key.bucketed, ["NVIDIA", "gpu", "sm_90"]
+    row = {"key": key, "for": where, "generator": 3, "vendors": 1, "config": XGEMM | {"MWG": 128}}
+    monkeypatch.setattr("kernsmith.database.shipped._lines", lambda: [json.dumps(row)])
+
+
+def test_the_users_results_come_before_shipped_ones(monkeypatch):
+    assert ask(HOPPER, LARGE).entry.kind == "shipped"
+    ship_portable(monkeypatch, LARGE)
     assert (ask(FMA_HOPPER, LARGE).level, ask(FMA_HOPPER, LARGE).entry.kind) == ("architecture", "shipped")
     keep(measured(gpu("H100", "NVIDIA", "sm_90", "cuda"), (XGEMM, 1.0), problem=LARGE))
     answer = ask(FMA_HOPPER, LARGE)
@@ -216,7 +226,8 @@ def test_the_best_imported_config_that_can_run_is_used(tmp_path):
         assert XGEMM.items() <= answer.config.settings.items()
 
 
-def test_imports_never_displace_our_own_measurements(tmp_path):
+def test_imports_never_displace_our_own_measurements(tmp_path, monkeypatch):
+    ship_portable(monkeypatch, "matmul 1024x1024x1024")
     db("import", write(tmp_path / "a.json", tuner_json((copying(1), 0.001))))
     assert mark_of(ask(gpu())) == ("device", 1)
     keep(measured(gpu("Radeon Two"), (copying(2), 5.0)))

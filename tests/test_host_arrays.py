@@ -65,3 +65,11 @@ def test_repeated_calls_are_still_checked(carried):
     with pytest.raises(ValueError, match="y is read-only"):
         ks.blas.swap(x, y)
     assert len(carried) == 6
+
+
+def test_a_large_input_travels_with_its_padding_but_an_output_keeps_its_own(carried):
+    source, target = random((1000, 610)), np.zeros((1000, 610), "float32")
+    for _ in range(2):
+        ks.copy(source[:, 3:603], target[:, :600])
+    assert np.array_equal(target[:, :600], source[:, 3:603])
+    assert not target[:, 600:].any()

@@ -12,7 +12,7 @@ from ..runtime import Queue
 from .array import Array, Storage
 
 _LEAST_SENT_WITH_GAPS = 2 << 20
-"""Bytes of an input whose gaps, up to its own size, cost less to send along than to take out."""
+"""Bytes of an input whose gaps, up to a quarter of it, cost less to send along than to take out."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Mirror(Array):
         allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
         if allocation is None:
             nbytes = layout.distinct().nbytes
-            most = 2 * nbytes if not written and nbytes >= _LEAST_SENT_WITH_GAPS else nbytes
+            most = nbytes + nbytes // 4 if not written and nbytes >= _LEAST_SENT_WITH_GAPS else nbytes
             if not host.is_regular or layout.span.start or len(layout.span) > most:
                 self._moved = host.compacted()
                 layout = self._moved.layout

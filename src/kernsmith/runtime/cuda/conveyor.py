@@ -19,7 +19,7 @@ from .driver import check
 if TYPE_CHECKING:
     from .context import CudaContext
 
-LEAST_BYTES = 24 << 20
+LEAST_BYTES = 32 << 20
 """On a smaller copy, waking the threads costs more than they save."""
 _LANES = min(8, usable_cores())
 _LEAST_PIECE, _MOST_PIECE = 1 << 20, 4 << 20
