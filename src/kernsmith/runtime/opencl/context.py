@@ -125,7 +125,7 @@ class OpenCLContext(Context):
         def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
             refuse_forked()
             try:
-                with self._launching:
+                with queue.turn, self._launching:
                     for index, (slot, offset) in enumerate(places):
                         kernel.set_arg(2 * index, (address := addresses[slot]).buffer)
                         set_number(2 * index + 1, _pack_offset(address.offset + offset))

@@ -3,7 +3,9 @@
 import mmap
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from threading import RLock
 from time import perf_counter
 from typing import Any
 
@@ -46,7 +48,10 @@ class OpenCLQueue(Queue):
         self.context, self.handle = context, handle
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(handle))
         self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self._is_lazy = context.device.vendor != "NVIDIA"
+        is_nvidia = context.device.vendor == "NVIDIA"
+        self.turn: AbstractContextManager[Any] = RLock() if is_nvidia else nullcontext()
+        """NVIDIA's driver can crash if one thread adds to a queue while another reads back through it."""
+        self._is_lazy = not is_nvidia
         """Whether work may wait for a flush. NVIDIA's starts anyway, and a flush would cost it 2 us."""
         self._last: Any = None
         self._own: dict[int, Any] = {}
@@ -69,7 +74,7 @@ class OpenCLQueue(Queue):
         return self.context.insisting(partial(self._allocate, max(nbytes, 1)))
 
     def _allocate(self, nbytes: int) -> Allocation:
-        with self.context.allocating(nbytes) as most:
+        with self.turn, self.context.allocating(nbytes) as most:
             if self.pool.alloc_size(self.pool.bin_number(nbytes)) > most:  # the pool rounds up
                 return BufferAllocation(
                     Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes))
@@ -93,7 +98,7 @@ class OpenCLQueue(Queue):
         return BufferAllocation(Address(buffer, lead, origin=start))
 
     def download(self, address: Any, into: HostArray) -> None:
-        with reporting():
+        with self.turn, reporting():
             self._fence()
             if isinstance(address.buffer, cl.SVMPointer):
                 cl.enqueue_copy(self.handle, into, cl.SVM(raw_bytes(int(address), into.nbytes)))
@@ -102,7 +107,7 @@ class OpenCLQueue(Queue):
 
     def copy(self, source: Any, target: Any, nbytes: int) -> None:
         offsets = {"src_offset": source.offset, "dst_offset": target.offset}
-        with reporting():
+        with self.turn, reporting():
             self.queued(
                 cl.enqueue_copy(self.handle, target.buffer, source.buffer, byte_count=nbytes, **offsets)
             )
