@@ -117,3 +117,9 @@ def test_every_operation_of_a_callback_compiles(dtype):
 
     (step,) = steps_of(call(ks.fft.fft, (dtype, 99, 1), load=load), GPUS["sm_90a"], Arena())
     assert compile_cubin(step.source(GPUS["sm_90a"]).text, "sm_90").cubin.startswith(b"\x7fELF")
+
+
+def test_doubles_finish_their_loads_before_they_give_a_stage_back():
+    *_, step = steps_of(product("float64", 4096, 4096, 4096), GPUS["sm_90a"], Arena())
+    before, _ = step.source(GPUS["sm_90a"]).text.split('"mbarrier.arrive.shared')
+    assert "fence.proxy.async" in before.rpartition("mma.sync")[2]

@@ -118,9 +118,8 @@ def take_timings(subject: Subject, runs: int | None) -> Timings:
         stand_ins.restore(own)
         call = partial(schedule.launch, own, stand_ins.addresses, subject.scalars)
         back_to_back = race(own, {"call": call}, rounds=3)["call"]
-        return Timings(
-            [_without(delay, run) for run in readings], wholes, back_to_back, launch - delay, delay
-        )
+        launch = max(launch - delay, launch / 4)  # on a shared device the probes can claim all of it
+        return Timings([_without(delay, run) for run in readings], wholes, back_to_back, launch, delay)
     finally:
         for queue in (own, *(one.watch.queue for one in courses)):  # before the stand-ins go
             queue.finish()

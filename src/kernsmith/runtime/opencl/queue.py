@@ -1,6 +1,7 @@
 """OpenCL command queues and their memory."""
 
 import mmap
+import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -46,11 +47,16 @@ class OpenCLQueue(Queue):
 
     def __init__(self, context: OpenCLContext, handle: Any) -> None:
         self.context, self.handle = context, handle
-        self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(handle))
         self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         is_nvidia = context.device.vendor == "NVIDIA"
         self.turn: AbstractContextManager[Any] = RLock() if is_nvidia else nullcontext()
         """NVIDIA's driver can crash if one thread adds to a queue while another reads back through it."""
+        with warnings.catch_warnings(action="ignore"):  # PyOpenCL would rather learn of a shortage at once
+            self.pool = cl.tools.MemoryPool(
+                cl.tools.DeferredAllocator(context.handle)
+                if is_nvidia
+                else cl.tools.ImmediateAllocator(handle)
+            )
         self._is_lazy = not is_nvidia
         """Whether work may wait for a flush. NVIDIA's starts anyway, and a flush would cost it 2 us."""
         self._last: Any = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....codegen import Complex, Index, Int, Kernel, Memory
-from ....codegen.ptx import WARP, Flag
+from ....codegen.ptx import WARP, Flag, asm
 from ....codegen.teams import Team, retyped
 from ....codegen.values import Real, Value, define
 from ....core.dtypes import DType, float64, is_complex
@@ -112,6 +112,8 @@ def _sum(
             for upper, lower, line in zip(rows[::2], rows[1::2], blocks, strict=True):
                 for column, block in zip(columns, line, strict=True):
                     mma(k, _ARITHMETIC, upper, lower, column, block)
+        # Without the fence, a load that is stuck behind other warps' stores may see the stage's next tile.
+        asm("fence.proxy.async.shared::cta;")
         ring.release(age=0)
         ring.advance()
     settle(k, _ARITHMETIC, [total for line in blocks for block in line for total in block], place.end)
