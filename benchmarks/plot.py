@@ -65,7 +65,7 @@ def drawn(documents):
     vendor = "cuBLAS and cuFFT" if device["id"].startswith("cuda") else "CLBlast and clFFT"
     figure.suptitle(f"Speed against {vendor} on random problems, {device['name']}", x=0.01, ha="left")
     figure.supxlabel("size of the largest array", fontsize=10)
-    figure.legend(*axes.get_legend_handles_labels(), loc="upper right", ncols=2, frameon=False, fontsize=9)
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower right", ncols=2, frameon=False, fontsize=9)
     return figure
 
 

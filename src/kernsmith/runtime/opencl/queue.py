@@ -50,7 +50,10 @@ class OpenCLQueue(Queue):
         self._in_order = not handle.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         is_nvidia = context.device.vendor == "NVIDIA"
         self.turn: AbstractContextManager[Any] = RLock() if is_nvidia else nullcontext()
-        """NVIDIA's driver can crash if one thread adds to a queue while another reads back through it."""
+        """NVIDIA's driver can crash if a pool allocates through a queue while another thread reads back.
+
+        So there threads take turns, and the pool leaves the queue alone: PyOpenCL's own reads take no turn.
+        """
         with warnings.catch_warnings(action="ignore"):  # PyOpenCL would rather learn of a shortage at once
             self.pool = cl.tools.MemoryPool(
                 cl.tools.DeferredAllocator(context.handle)
