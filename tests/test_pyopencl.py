@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
@@ -5,6 +7,8 @@ import pytest
 from support import assert_product, assert_transform, random
 
 import kernsmith as ks
+from kernsmith.runtime.opencl.context import OpenCLContext
+from kernsmith.runtime.opencl.queue import OpenCLQueue
 
 
 @pytest.fixture
@@ -120,3 +124,14 @@ def test_every_queues_pool_is_emptied_before_memory_runs_out(context, monkeypatc
     monkeypatch.setattr(cl, "Buffer", scarce)
     with ks.device(queue):
         assert ks.asarray([1.0, 2.0]).shape == (2,)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_queue_of_nvidias_takes_its_memory_without_a_warning(opencl):
+    handle = opencl.queue.handle
+    context = OpenCLContext(replace(opencl, vendor="NVIDIA"), handle.context, handle.device)
+    queue, data = OpenCLQueue(context, handle), np.arange(100, dtype="uint8")
+    block, sent = queue.allocate(data.nbytes), queue.upload(data)
+    queue.copy(sent.address, block.address, data.nbytes)
+    queue.download(block.address, found := np.zeros_like(data))
+    assert np.array_equal(found, data)

@@ -54,12 +54,11 @@ class OpenCLQueue(Queue):
 
         So there threads take turns, and the pool leaves the queue alone: PyOpenCL's own reads take no turn.
         """
-        with warnings.catch_warnings(action="ignore"):  # PyOpenCL would rather learn of a shortage at once
-            self.pool = cl.tools.MemoryPool(
-                cl.tools.DeferredAllocator(context.handle)
-                if is_nvidia
-                else cl.tools.ImmediateAllocator(handle)
-            )
+        if is_nvidia:  # catch_warnings is not safe among threads
+            warnings.filterwarnings("ignore", "Memory pools expect non-deferred", module=__name__)
+        self.pool = cl.tools.MemoryPool(
+            cl.tools.DeferredAllocator(context.handle) if is_nvidia else cl.tools.ImmediateAllocator(handle)
+        )
         self._is_lazy = not is_nvidia
         """Whether work may wait for a flush. NVIDIA's starts anyway, and a flush would cost it 2 us."""
         self._last: Any = None
