@@ -85,7 +85,8 @@ class Dispatcher:
             for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
                 self._bindings.pop(oldest, None)
         room = binding.context.device.memory // _TABLE_SHARE
-        for key, other in reversed(list(self._bindings.items())):
+        # A list of items could start the collector halfway, and with it another thread. A copy cannot.
+        for key, other in reversed(self._bindings.copy().items()):
             if other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0:
                 self._bindings.pop(key, None)
         with suppress(TypeError):
