@@ -72,9 +72,9 @@ class Calling:
             b, a, c = (each.transpose(*range(each.ndim - 2), -1, -2) for each in (a, b, c))
             m, n, letters = n, m, letters[::-1]
         self.arrays = {"a": a, "b": b, "c": c}
-        scalars = {"alpha": spec.options.get("alpha", 1), "beta": spec.options.get("beta", 0)}
+        alpha, beta = spec.scalars
         self.values = SimpleNamespace(
-            transa=letters[0], transb=letters[1], m=m, n=n, k=k, batch=spec.batch, **scalars
+            transa=letters[0], transb=letters[1], m=m, n=n, k=k, batch=spec.batch, alpha=alpha, beta=beta
         )
         self.words = f"transa transb m n k alpha a b beta c {'batch' * (spec.batch > 1)}".split()
         return all(map(_lies_by_columns, (a, b, c)))

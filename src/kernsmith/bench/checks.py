@@ -54,7 +54,7 @@ def checks_of(spec: Spec, plan: Plan, host: Mapping[str, HostArray], stored: Sto
     if spec.family == "gemm":
         return [(key, _product(spec, inputs, old, key)) for key in _diagonal(spec, old.shape)]
     if spec.family == "copy":
-        source = inputs[0].transpose(spec.arguments.get("axes")) if spec.op == "transpose" else inputs[0]
+        source = spec.copied(inputs[0])
         return [(key, _equality(source[key])) for key in ends_and_middle(old.shape, _CHECKED)]
     keys = ends_and_middle(old.shape, _CHECKED // 8, spec.axes)
     if spec.op == "convolve":
@@ -88,12 +88,12 @@ def _equality(expected: HostArray) -> Judge:
 
 
 def _product(spec: Spec, inputs: list[HostArray], old: HostArray, key: Key) -> Judge:
-    (a, b), options = (each[key[:-2]] for each in inputs), spec.options
+    a, b = (each[key[:-2]] for each in inputs)
     a = a[..., key[-2], :] if spec.transposed("a") == "N" else a[..., key[-2]]
     b = b[..., key[-1]] if spec.transposed("b") == "N" else b[..., key[-1], :]
     left, right = spec.factors([a, b])
-    scalars = options.get("alpha", 1), options.get("beta", 0)
-    return judge_product(left, right, old.dtype, *scalars, old[key], options.get("precision", "highest"))
+    accuracy = spec.options.get("precision", "highest")
+    return judge_product(left, right, old.dtype, *spec.scalars, old[key], accuracy)
 
 
 def _convolution(spec: Spec, inputs: list[HostArray], old: HostArray, key: Key) -> Judge:

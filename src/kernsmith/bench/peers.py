@@ -70,11 +70,11 @@ def _like_numpy(spec: Spec, library: Any, arrays: Sequence[Any], every: bool) ->
     (*inputs, out), prefix = arrays, library.__name__
     label = {"numpy": "NumPy", "cupy": "cuBLAS" if spec.family == "gemm" else "CuPy"}[prefix]
     if spec.family == "copy":
-        source = inputs[0].transpose(spec.arguments.get("axes")) if spec.op == "transpose" else inputs[0]
+        source = spec.copied(inputs[0])
         yield Entrant(label, partial(library.copyto, out, source))
         if every:
             yield Entrant(f"{prefix}.copy", partial(source.copy, "C"), returns=True, plain=True)
-    elif (spec.options.get("alpha", 1), spec.options.get("beta", 0)) == (1, 0):
+    elif spec.scalars == (1, 0):
         conjugates = is_complex(spec.dtype) and "C" in map(spec.transposed, "ab")  # which takes a copy
         multiply = (
             (lambda **output: library.matmul(*spec.factors(inputs), **output))

@@ -178,6 +178,15 @@ class Spec:
         """ "N", "T" or "C", for a product's "a" or "b"."""
         return str(self.options.get(f"trans{operand}", "N")).upper()
 
+    @property
+    def scalars(self) -> tuple[Any, Any]:
+        """A product's alpha and beta."""
+        return self.options.get("alpha", 1), self.options.get("beta", 0)
+
+    def copied(self, source: Any) -> Any:
+        """What a copy or a transpose writes, as a view of NumPy's or CuPy's array."""
+        return source.transpose(self.arguments.get("axes")) if self.op == "transpose" else source
+
     def factors(self, arrays: Sequence[Any]) -> list[Any]:
         """A product's op(a) and op(b), in any library's arrays."""
         return [operated(x, self.transposed(name)) for x, name in zip(arrays, "ab", strict=True)]

@@ -17,9 +17,8 @@ def torch_entrants(case: Case, tensors: Mapping[str, Any], every: bool) -> Itera
     spec, (*inputs, out) = case.spec, tensors.values()
     torch.backends.cuda.matmul.allow_tf32 = spec.options.get("precision") == "tf32"
     if spec.family == "gemm":
-        scalars = spec.options.get("alpha", 1), spec.options.get("beta", 0)
         a, b = spec.factors(inputs)
-        yield Entrant("cuBLAS", _product(a, b, out, *scalars), plain=spec.op == "gemm", vendor=True)
+        yield Entrant("cuBLAS", _product(a, b, out, *spec.scalars), plain=spec.op == "gemm", vendor=True)
         if every and spec.op == "matmul":
             yield Entrant("torch.matmul", partial(torch.matmul, a, b), returns=True, plain=True, vendor=True)
     elif spec.family == "copy":
