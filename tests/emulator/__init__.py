@@ -22,7 +22,7 @@ INSTRUCTIONS = {
     r"^$|^fence|^prefetch|^setmaxnreg|^xor|^and|^wgmma.fence": lambda: ("nothing",),
     r"^shfl": lambda: ("same",),
     r"^cvt.f32.f16": lambda: ("widen",),
-    r"^cvt.rn.f16.f32": lambda: ("narrow",),
+    r"^cvt.rn.(b?f16).f32": lambda name: ("narrow", TYPES[name]),
     r"^cvt.rn.(\w+)x2": lambda name: ("narrow_two", TYPES[name]),
     r"^cvt.rna.tf32": lambda: ("to_tf32",),
     r"^bar.warp": lambda: ("meet_warp",),
@@ -44,6 +44,7 @@ INSTRUCTIONS = {
     r"^cp.async.bulk.tensor.3d\S*?(multicast)?\S{0,9} ": lambda multicast: ("copy_box", bool(multicast)),
 }
 PRELUDE = """
+#define __CUDA_ARCH__ 900
 #define __device__ static
 #define __global__
 #define __grid_constant__

@@ -102,7 +102,7 @@ void __ubsan_handle_type_mismatch_v1() { require(false, "a misaligned access"); 
 void nothing(Operands, int, int) {}
 void same(Operands o, int, int) { as<int>(o[0]) = as<int>(o[1]); }
 void widen(Operands o, int, int) { as<float>(o[0]) = element(o[1], F16); }
-void narrow(Operands o, int, int) { as<uint16_t>(o[0]) = half(as<float>(o[1]), F16); }
+void narrow(Operands o, int type, int) { as<uint16_t>(o[0]) = half(as<float>(o[1]), type); }
 void narrow_two(Operands o, int type, int) { as<int>(o[0]) = half(as<float>(o[1]), type) << 16 | half(as<float>(o[2]), type); }
 void to_tf32(Operands o, int, int) { as<int>(o[0]) = rounded(as<float>(o[1]), 13) << 13; }
 void meet_warp(Operands o, int, int) { exchange(o, 0, 0); }

@@ -117,8 +117,10 @@ class Cuda(Dialect):
         '{ ushort h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h; }',
         "from_bfloat16": "__device__ float from_bfloat16(ushort h) "
         "{ return __uint_as_float((uint)h << 16); }",
-        "to_bfloat16": "__device__ ushort to_bfloat16(float f) { uint u = __float_as_uint(f); "
-        "return f != f ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16; }",
+        "to_bfloat16": "__device__ ushort to_bfloat16(float f) {\n#if __CUDA_ARCH__ >= 800\n"
+        '  ushort h; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h;\n#else\n'
+        "  uint u = __float_as_uint(f); return f != f ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16;\n"
+        "#endif\n}",
     }
 
     def __init__(self, limits: Limits) -> None:

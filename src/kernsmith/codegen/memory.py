@@ -15,7 +15,7 @@ from .indices import Index, Int
 from .listing import current
 from .values import Complex, Number, Real, Value, cast, define, from_parts, lane, parts, spell_vector
 
-_BITS = np.dtype("u2")
+_BITS, _PAIR = np.dtype("u2"), np.dtype("u4")
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,17 @@ class Memory:
         return self.decode(self.fetch(index, count))
 
     def fetch(self, index: Index, count: int) -> list[Real]:
-        """The first half of `load`: the stored parts, untouched, so that nothing waits for them yet."""
+        """The first half of `load`: the stored parts, untouched, so that nothing waits for them yet.
+
+        On CUDA halves stay in pairs, as the registers receive them, since to part them is to wait.
+        """
         dialect, real, lanes = current().dialect, real_part(self.dtype), self._lanes(count)
+        paired = real in HALVES and lanes > 1 and dialect.limits.backend == "cuda"
+        unit, units = (_PAIR, lanes // 2) if paired else (real, lanes)
         reals: list[Real] = []
         for start in range(0, count * self._parts, lanes):
-            vector = define(dialect.load(self._pointer(index, start), self.space, real, lanes), real, lanes)
-            reals += [lane(vector, which) for which in range(lanes)]
+            vector = define(dialect.load(self._pointer(index, start), self.space, unit, units), unit, units)
+            reals += [lane(vector, which) for which in range(units)]
         return reals
 
     def decode(self, reals: Sequence[Any]) -> list[Number]:
@@ -83,7 +88,7 @@ class Memory:
         if self.dtype.kind == "b":  # any byte but 0 is true
             reals = [define(f"{byte} != 0", self.dtype) for byte in reals]
         if self.dtype in HALVES:
-            reals = _converted("from", self.dtype, reals)
+            reals = _converted("from", self.dtype, [half for each in reals for half in _parted(each)])
         return [self._signed(from_parts(reals[start : start + size])) for start in range(0, len(reals), size)]
 
     def store(self, index: Index, numbers: Sequence[Number]) -> None:
@@ -122,6 +127,13 @@ class Memory:
         if self.conj and isinstance(number, Complex):
             number = number.conj()
         return -number if self.neg else number
+
+
+def _parted(bits: Real) -> list[Real]:
+    if not isinstance(bits, Value) or bits.dtype != _PAIR:
+        return [bits]
+    half = current().dialect.type(_BITS)
+    return [Value(f"({half}){bits}", _BITS), Value(f"({half})({bits} >> 16)", _BITS)]
 
 
 def _converted(direction: Literal["from", "to"], half: DType, reals: Sequence[Real]) -> list[Real]:
