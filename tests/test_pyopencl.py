@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from support import assert_product, assert_transform, random
 
 import kernsmith as ks
+from kernsmith.runtime.base import MOST_CONTEXTS
 from kernsmith.runtime.opencl.context import OpenCLContext
 from kernsmith.runtime.opencl.queue import OpenCLQueue
 
@@ -81,6 +83,16 @@ def test_shared_virtual_memory(context, opencl):
 def test_two_contexts_are_refused(context):
     with pytest.raises(ks.DeviceError, match="another OpenCL context"):
         ks.copy(cl_array.zeros(cl.CommandQueue(context), 4, "float32"), ks.empty(4, "float32"))
+
+
+def test_contexts_that_a_program_drops_do_not_pile_up(opencl):
+    seen, x = [], random(50, "float32")
+    for _ in range(MOST_CONTEXTS + 4):
+        context = cl.Context([opencl.handle])
+        array = cl_array.to_device(cl.CommandQueue(context), x)
+        assert np.array_equal(ks.copy(array).get(), x)
+        seen.append(weakref.ref(ks.asarray(array)._storage.queue.context))
+    assert not any(each() for each in seen[:3])
 
 
 def failure(code):

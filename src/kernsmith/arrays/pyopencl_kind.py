@@ -7,6 +7,7 @@ from typing import Any
 from ..core.dtypes import as_dtype
 from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue, chosen_queue
+from ..runtime.base import MOST_CONTEXTS
 from ..runtime.opencl.api import cl
 from ..runtime.opencl.memory import Address
 from ..runtime.opencl.queue import wrap_queue
@@ -71,7 +72,7 @@ def _queue_of(array: Any) -> Any:
     return spare_queue(array.context)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=MOST_CONTEXTS)
 def spare_queue(context: Any) -> Any:
     """For memory that comes without a queue."""
     return cl.CommandQueue(context)

@@ -1,5 +1,6 @@
 """Finding the binding for a call's arrays."""
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import update_wrapper
@@ -14,7 +15,7 @@ from ..core.inline import define
 from ..core.layout import Layout
 from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
-from ..runtime.base import LARGE_TABLE
+from ..runtime.base import LARGE_TABLE, MOST_CONTEXTS, Context
 from .binding import Binding
 from .ferry import Ferry
 from .operation import Call, Operation
@@ -81,17 +82,24 @@ class Dispatcher:
             if not isinstance(array, Mirror):
                 self.accept(name, layout_of(array))
         binding = Binding(operation, options, arrays, self._settings)
-        if len(self._bindings) >= _MOST_BINDINGS:
-            for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
-                self._bindings.pop(oldest, None)
-        room = binding.context.device.memory // _TABLE_SHARE
-        # A list of items could start the collector halfway, and with it another thread. A copy cannot.
-        for key, other in reversed(self._bindings.copy().items()):
-            if other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0:
-                self._bindings.pop(key, None)
+        self._make_room(binding.context)
         with suppress(TypeError):
             self._bindings[_key(options, arrays)] = binding
         return binding
+
+    def _make_room(self, context: Context) -> None:
+        """Drop the oldest bindings where they are too many, or hold too many tables or contexts."""
+        if len(self._bindings) >= _MOST_BINDINGS:
+            for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
+                self._bindings.pop(oldest, None)
+        room, contexts = context.device.memory // _TABLE_SHARE, {id(context): 0}
+        # A list of items could start the collector halfway, and with it another thread. A copy cannot.
+        for key, other in reversed(self._bindings.copy().items()):
+            is_stale = contexts.setdefault(id(other.context), len(contexts)) >= MOST_CONTEXTS
+            if is_stale or (other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0):
+                self._bindings.pop(key, None)
+        if len(contexts) > MOST_CONTEXTS:
+            gc.collect()  # which knows nothing of a device's memory, and might not run for long
 
     def prefer(self, binding: Binding) -> None:
         """Expect the next call to be like this binding's."""

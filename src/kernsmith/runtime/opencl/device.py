@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from ...core.limits import Limits
@@ -20,11 +21,16 @@ class OpenCLDevice(Device):
         from .queue import wrap_queue
 
         with reporting():
-            context = cl.Context([self.handle])  # on Intel's runtime a queue does not keep its context alive
-            return wrap_queue(cl.CommandQueue(context), self)
+            return wrap_queue(cl.CommandQueue(_own_context(self.handle)), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _found_again, (self.id, self.name, self.limits)
+
+
+@cache
+def _own_context(handle: Any) -> Any:
+    """A device's restricted forms share it, since each takes hundreds of megabytes of an NVIDIA GPU."""
+    return cl.Context([handle])
 
 
 def _found_again(identifier: str, name: str, limits: Limits) -> Device:

@@ -13,7 +13,7 @@ from typing import Any
 from ...core.dtypes import HostArray
 from ...core.layout import raw_bytes
 from ...core.recent import Recent
-from ..base import POOL_SHARE, Allocation, Queue, Stopwatch
+from ..base import MOST_CONTEXTS, POOL_SHARE, Allocation, Queue, Stopwatch
 from ..selection import backend_devices
 from .api import cl, reporting
 from .context import OpenCLContext
@@ -22,22 +22,19 @@ from .memory import Address, BufferAllocation
 
 _MOST_EVENTS, _MOST_REMEMBERED = 4, 256
 
-_contexts: Recent[OpenCLContext] = Recent(8)
-_queues: Recent["OpenCLQueue"] = Recent(32)
+_contexts: Recent[OpenCLContext] = Recent(MOST_CONTEXTS)
+_queues: Recent["OpenCLQueue"] = Recent(MOST_CONTEXTS)
+"""Each holds its context."""
 
 
 def wrap_queue(handle: Any, device: OpenCLDevice | None = None) -> "OpenCLQueue":
-    def make_context() -> OpenCLContext:
+    def make_queue() -> OpenCLQueue:
         listed = (
             each for each in backend_devices("opencl") if getattr(each, "handle", None) == handle.device
         )
         found = device or next(listed, None) or describe(handle.device, "opencl:sub-device")
-        return OpenCLContext(found, handle.context, handle.device)
-
-    def make_queue() -> OpenCLQueue:
-        return OpenCLQueue(
-            _contexts.get((handle.context.int_ptr, handle.device.int_ptr), make_context), handle
-        )
+        make = partial(OpenCLContext, found, handle.context, handle.device)
+        return OpenCLQueue(_contexts.get((handle.context.int_ptr, found), make), handle)
 
     return _queues.get(handle.int_ptr, make_queue)
 
