@@ -17,6 +17,7 @@ import sys
 import tempfile
 import timeit
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -135,6 +136,9 @@ def host(bench):
         names |= {"fft_plan": ks.plan(ks.fft.fft, x), "matmul_plan": ks.plan(ks.matmul, a, b)}
         for call in ("fft_plan(x, out=y)", "matmul_plan(a, b, out=c)"):
             report(f"{name}, {call}: us", host_microseconds(call, names), 7, 5, less=True)
+        names["outs"] = cycle([put(np.ones((4, 16), "complex64")) for _ in range(100)])
+        call = "fft_plan(x, out=next(outs))"  # too many addresses for graphs
+        report(f"{name}, {call}: us", host_microseconds(call, names), 7, 5, less=True)
         report(f"{name}, fft_plan(x): us", host_microseconds("fft_plan(x)", names))
         for call in ("rfft(a)", "fft2(x)", "dct(a)", "filter(x, y)", "convolve(a, b)", "fft(x, scale=2.0)"):
             report(f"{name}, ks.fft.{call}: us", host_microseconds(f"ks.fft.{call}", names))

@@ -239,16 +239,15 @@ def repeated(call):
     return result
 
 
-def test_a_repeated_call_of_several_launches_becomes_a_graph():
+@pytest.mark.parametrize("split", [1, 4])
+def test_a_repeated_call_becomes_a_graph(split):
     a, b = random((40, 4000)), random((4000, 24), seed=1)
     x, y, outs = cupy.array(a), cupy.array(b), cupy.zeros((20, 40, 24), "float32")
-    plan = ks.plan(ks.blas.gemm, x, y, outs[0], config={"SPLIT": 4})
+    plan = ks.plan(ks.blas.gemm, x, y, outs[0], config={"SPLIT": split})
     for number, out in enumerate(outs):  # more than are kept
         for alpha in (2, number + 3):
             repeated(lambda: plan(x, y, out, alpha=alpha))  # noqa: B023
-    met = plan._binding.schedule(None)._chain.__self__.met
-    assert 0 < len(met) < len(outs)
-    assert not isinstance([*met.values()][-1], int)
+    assert len(plan._binding.schedule(None)._chain.inline.constants["graphs"]) == replay.MOST_KEPT
     for number, out in enumerate(outs):
         assert_product(out.get(), a, b, number + 3)
     x *= 2

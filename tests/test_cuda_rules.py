@@ -1,19 +1,21 @@
 """Rules of CUDA's driver that no one GPU shows, against a stand-in that notes the calls."""
 
+import ctypes
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from test_host_arrays import LARGE_VIEWS
 
 import kernsmith as ks
 from kernsmith.bench.ceilings import idle
-from kernsmith.codegen import Step
+from kernsmith.codegen import Scalar, Step
 from kernsmith.explain.targets import absent
 
 cu = pytest.importorskip("cuda.bindings.driver")
 
-from kernsmith.runtime.cuda import context, driver, queue, replay  # noqa: E402
+from kernsmith.runtime.cuda import context, conveyor, driver, launch, queue, replay  # noqa: E402
 from kernsmith.runtime.cuda import device as discovery  # noqa: E402
 
 Status = cu.CUresult
@@ -42,7 +44,7 @@ def fake(monkeypatch, device):
     if device.limits.backend == "cuda":
         pytest.skip("the stand-in would free the memory of other tests")
     stand_in = Driver()
-    for module in (context, discovery, driver, queue):
+    for module in (context, conveyor, discovery, driver, queue):
         monkeypatch.setattr(module, "cu", stand_in)
     monkeypatch.setattr("kernsmith.runtime.base.open_contexts", set())
     return stand_in
@@ -75,9 +77,9 @@ def test_gpus_that_nvrtc_cannot_serve_are_left_to_opencl(fake, version, listed):
 
 def test_a_grid_beyond_the_limit_is_refused_by_name(fake):
     own = stream()
-    launch = own.context._launcher(Step(idle, (), 1 << 31, 1), None, [], 0)
+    refused = own.context._launcher(Step(idle, (), 1 << 31, 1), None, [], 0)
     with pytest.raises(ks.DeviceError, match="2,147,483,648 groups"):
-        launch(own, [], ())
+        own.context.chain([refused])(own, [], ())
 
 
 def test_spare_blocks_are_given_up_before_memory_runs_out(fake):
@@ -119,9 +121,67 @@ def test_an_upload_waits_where_the_device_reads_pageable_memory_itself(fake, dir
     assert len(fake.calls["cuStreamSynchronize"]) == direct
 
 
-def test_several_launches_take_the_scalars_of_a_fused_transform(fake, monkeypatch):
-    monkeypatch.setattr(replay, "bare", lambda name: getattr(fake, name))
-    *_, scalars = ks.fft.fft.describe(np.zeros(8, "complex64"), scale=0.5)
-    own, launched = stream(), []
-    own.context.chain([lambda *each: launched.append(each)] * 2)(own, [512, 1024], scalars)
-    assert launched == [(own, [512, 1024], (0.5,))] * 2
+@pytest.mark.parametrize("view", LARGE_VIEWS)
+def test_the_conveyor_packs_and_unpacks_on_several_threads(fake, view):
+    def pin(nbytes, flags):
+        pinned.append(np.empty(nbytes, np.uint8))
+        return 0, pinned[-1].ctypes.data
+
+    def copy(target, source, nbytes, handle):
+        ctypes.memmove(target, source, nbytes)
+        return (0,)
+
+    fake.answers |= {"cuMemHostAlloc": pin, "cuMemcpyHtoDAsync": copy, "cuMemcpyDtoHAsync": copy}
+    pinned, moving = [], stream().context.conveyor
+    source = LARGE_VIEWS[view](np.arange(1500 * 4001, dtype="int32").reshape(1500, -1))
+    there, back = np.empty(source.shape, "int32"), LARGE_VIEWS[view](np.zeros((1500, 4001), "int32"))
+    moving.upload(there.ctypes.data, source, 0)
+    moving.download(there.ctypes.data, back, 0)
+    assert np.array_equal(there, source)
+    assert np.array_equal(back, source)
+    assert len(fake.calls["cuMemcpyHtoDAsync"]) > 2
+
+
+@pytest.fixture(params=[1, 2], ids=["one launch", "two"])
+def ran(fake, monkeypatch, request):
+    """Makes a call so many times, and tells how many of them ran as a graph."""
+
+    def bare(name, brief=False):
+        return lambda *arguments: getattr(fake, name)(*arguments)[0]
+
+    def ran(times, alpha=1.0, handle=0):
+        fake.calls.clear()
+        for _ in range(times):
+            call(queue.CudaQueue(own, handle), [512], [alpha])
+        graphs = len(fake.calls["cuGraphLaunch"])
+        assert len(fake.calls["cuLaunchKernelEx"]) == (times - graphs) * request.param
+        return graphs
+
+    for module in (launch, replay):
+        monkeypatch.setattr(module, "bare", bare)
+    own, step = stream().context, Step(idle, (Scalar("alpha", np.dtype("f4"), 0, "real"),), 1, 1)
+    call = own.chain([own._launcher(step, launch.Program(64, 0), [], 1)] * request.param)
+    own.handle = None  # as the stand-in leaves it
+    return ran
+
+
+def test_only_the_same_arguments_are_replayed(ran):
+    assert ran(replay.REPEATS + 3, 0.0) == 3
+    assert [ran(1, -0.0), ran(1, 0.0, handle=64), ran(1, 0)] == [0, 0, 1]
+
+
+def test_only_so_many_graphs_are_kept(ran):
+    for alpha in range(replay.MOST_KEPT + 1):
+        assert ran(replay.REPEATS + 1, alpha) == 1
+    assert [ran(1, 1), ran(1, 0)] == [1, 0]
+
+
+@pytest.mark.parametrize("question", ["cuCtxGetCurrent", "cuStreamIsCapturing"])
+def test_no_graph_is_launched_in_another_context_or_during_a_capture(fake, ran, question):
+    def otherwise(*arguments):
+        getattr(answer := arguments[-1], "_obj", answer).value = 1
+        return (0,)
+
+    assert ran(replay.REPEATS + 1, handle=64) == 1
+    fake.answers[question] = otherwise
+    assert ran(2, handle=64) == 0

@@ -41,7 +41,7 @@ def test_repeated_calls_see_new_values_and_scalars(carried, view):
         a, b = a.astype("float32"), b.astype("float32")
         assert_product(c.astype("float32"), a, b, seed + 1, beta, old)
         assert np.array_equal(bases[2][1::2, 6::2], untouched)
-    assert bool(carried) == (view != "swapped bytes")
+    assert carried
 
 
 def test_repeated_calls_return_new_results(carried):
@@ -67,9 +67,30 @@ def test_repeated_calls_are_still_checked(carried):
     assert len(carried) == 6
 
 
-def test_a_large_input_travels_with_its_padding_but_an_output_keeps_its_own(carried):
-    source, target = random((1000, 610)), np.zeros((1000, 610), "float32")
+LARGE_VIEWS = {
+    "padded": lambda x: x[:, 3:-4],
+    "every other, turned and reversed": lambda x: x[::-1, ::2].T,
+    "long rows": lambda x: x.reshape(3, -1)[:, 1::2],
+    "swapped bytes": lambda x: x.view(">i4"),
+}
+
+
+@pytest.mark.parametrize("rows", [60, 1500])
+@pytest.mark.parametrize("view", LARGE_VIEWS)
+def test_large_views_arrive_whole_and_leave_their_gaps_alone(carried, view, rows):
+    for first in range(2):
+        source = np.arange(first, first + rows * 4001, dtype="int32").reshape(rows, -1)
+        target, expected = np.full_like(source, -1), np.full_like(source, -1)
+        ks.copy(LARGE_VIEWS[view](source), LARGE_VIEWS[view](target))
+        LARGE_VIEWS[view](expected)[...] = LARGE_VIEWS[view](source)
+        assert np.array_equal(target, expected)
+
+
+def test_windows_that_overlap_are_not_written_out(carried, any_limits, monkeypatch):
+    x, weights, sent = random(3000), random(500, seed=1), []
+    gather = type(any_limits.queue).gather
+    monkeypatch.setattr(type(any_limits.queue), "gather", lambda *each: sent.append(each[1]) or gather(*each))
+    windows = np.lib.stride_tricks.sliding_window_view(x, weights.size)
     for _ in range(2):
-        ks.copy(source[:, 3:603], target[:, :600])
-    assert np.array_equal(target[:, :600], source[:, 3:603])
-    assert not target[:, 600:].any()
+        assert_product(ks.matmul(windows, weights[:, None]), windows, weights[:, None])
+    assert max(each.nbytes for each in sent) == x.nbytes

@@ -217,8 +217,8 @@ class Array:
     def _download(self, queue: Queue, into: HostArray) -> None:
         """Read the bytes that the elements span, or each half on its own if those are mostly gaps."""
         layout, span = self._layout, self._layout.span
-        if into.flags.c_contiguous and layout.geometry == Layout.contiguous(self.dtype, self.shape).geometry:
-            queue.download(self._address, into.reshape(-1).view(np.uint8))
+        if layout.geometry == Layout.contiguous(self.dtype, self.shape).geometry:
+            queue.scatter(self._address, into)
         elif len(span) <= max(4 * self.nbytes, _PIECE_BYTES):
             data = np.empty(len(span), np.uint8)
             queue.download(self._address + span.start, data)

@@ -1,5 +1,6 @@
 """Arrays in host memory, and their stand-ins on a device for the length of one call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,9 +11,6 @@ from ..core.dtypes import HostArray, as_dtype
 from ..core.layout import Layout, raw_bytes
 from ..runtime import Queue
 from .array import Array, Storage
-
-_LEAST_SENT_WITH_GAPS = 2 << 20
-"""Bytes of an input whose gaps, up to a quarter of it, cost less to send along than to take out."""
 
 
 @dataclass(frozen=True)
@@ -43,48 +41,40 @@ class Host:
         span = self.layout.span
         return raw_bytes(self.stored.ctypes.data + span.start, len(span), self.stored)
 
-    def compacted(self) -> "Host":
-        """A regular copy without gaps, in the same axis order. Broadcast axes stay broadcast."""
-        distinct: Any = (*map(slice, self.layout.distinct().shape), ...)
-        copy = np.array(self.stored[distinct], self.layout.dtype, order="K")
-        return replace(
-            self, stored=copy if copy.shape == self.stored.shape else np.broadcast_to(copy, self.stored.shape)
-        )
+    @cached_property
+    def order(self) -> list[int]:
+        """Its axes, from the slowest in memory to the fastest."""
+        return sorted(range(self.stored.ndim), key=lambda axis: -abs(self.stored.strides[axis]))
+
+    def packed(self, shape: Sequence[int]) -> Layout:
+        """The layout of a copy that has no gaps, and its axes in the same order."""
+        dense = Layout.contiguous(self.layout.dtype, [shape[axis] for axis in self.order])
+        return replace(self.layout, shape=tuple(shape), strides=dense.permute(np.argsort(self.order)).strides)
 
 
 class Mirror(Array):
-    """A host array on a device: in place where the two share memory, and else as a copy."""
+    """A host array on a device: in place where the two share memory, and else packed, with no repeats."""
 
-    def __init__(self, host: Host, queue: Queue, *, filled: bool, borrow: bool, written: bool = True) -> None:
+    def __init__(self, host: Host, queue: Queue, *, filled: bool, borrow: bool) -> None:
         """Only a call that waits for its result may borrow, since the caller is free to write afterwards."""
-        layout = host.layout
+        layout, self.host = host.layout, host
         queue.context.device.limits.require(layout.dtype)
         queue.refuse_capture("move arrays from or to the host")
-        self._host = self._moved = host
         allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
-        if allocation is None:
-            nbytes = layout.distinct().nbytes
-            most = nbytes + nbytes // 4 if not written and nbytes >= _LEAST_SENT_WITH_GAPS else nbytes
-            if not host.is_regular or layout.span.start or len(layout.span) > most:
-                self._moved = host.compacted()
-                layout = self._moved.layout
-            data = self._moved.span
-            allocation = queue.upload(data) if filled and data.size else queue.allocate(data.size)
-        self._start = allocation.address
+        # Windows that overlap take less room as they lie.
+        if allocation or (host.is_regular and len(layout.span) < layout.distinct().nbytes):
+            moved = host.span
+        else:
+            distinct: Any = (*(slice(None if stride else 1) for stride in host.stored.strides), ...)
+            moved = host.stored[distinct].transpose(host.order)
+            layout = host.packed(host.stored[distinct].shape).broadcast(layout.shape)
+        if not allocation:
+            allocation = queue.gather(moved) if filled and moved.size else queue.allocate(moved.nbytes)
+        self._start, self._moved = allocation.address, moved
         super().__init__(Storage(allocation, queue), self._start + -layout.span.start, layout)
-
-    @property
-    def host(self) -> HostArray:
-        return self._host.stored
-
-    @property
-    def is_compacted(self) -> bool:
-        return self._moved is not self._host
 
     def write_back(self) -> None:
         """Wait for the call, and put its result in the host array."""
         queue: Any = self._storage.queue
         if self.size:
-            queue.download(self._start, self._moved.span)
-        if self.is_compacted:
-            self._host.stored[...] = self._moved.stored
+            queue.scatter(self._start, self._moved)

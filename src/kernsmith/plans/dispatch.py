@@ -70,7 +70,7 @@ class Dispatcher:
             staged.abandon()
             raise
         binding = _found(self._bindings, _key(options, staged.arrays)) if on_host else None
-        if binding and Ferry.serves(binding, arrays, staged.arrays):
+        if binding and Ferry.serves(binding, staged.arrays):
             if len(self._ferries) >= _MOST_BINDINGS:
                 self._ferries.clear()
             self._ferries[key] = Ferry(binding, staged.arrays)

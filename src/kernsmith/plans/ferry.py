@@ -6,11 +6,12 @@ Staging a call takes several times as long as moving small arrays, so what it fo
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import accumulate, combinations, starmap
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from ..arrays import Host, Mirror
+from ..arrays import Mirror
 from ..core.dtypes import HostArray
 from ..core.integers import round_up
 from ..runtime import Queue
@@ -25,12 +26,12 @@ _MOST_COPIED_ON_CPU = 1 << 16
 class Ferry:
     def __init__(self, binding: Binding, mirrors: Sequence[Mirror]) -> None:
         self._binding = weakref.ref(binding)  # the dispatcher decides how long its tables stay
-        self._gaps = [each.is_compacted for each in mirrors]
+        self._orders = [each.host.order for each in mirrors]
         self._starts = [0, *accumulate(round_up(each.nbytes, _ALIGNMENT) for each in mirrors)]
         self._docked: list[HostArray] = []
 
     @staticmethod
-    def serves(binding: Binding, arrays: Sequence[HostArray], mirrors: Sequence[Any]) -> bool:
+    def serves(binding: Binding, mirrors: Sequence[Any]) -> bool:
         """Whether each mirror is a plain copy of its array, aligned as any allocation is."""
         if (
             binding.context.device.limits.is_cpu
@@ -38,11 +39,8 @@ class Ferry:
         ):
             return False
         return len(mirrors) == len(binding.layouts) and all(
-            array.size
-            and array.dtype.isnative
-            and not layout.phase
-            and layout.geometry == Host(np.empty_like(array)).layout.geometry
-            for array, layout in zip([*arrays, mirrors[-1].host], binding.layouts, strict=False)
+            mirror.size and layout.geometry == mirror.host.packed(mirror.shape).geometry and not layout.phase
+            for mirror, layout in zip(mirrors, binding.layouts, strict=True)
         )
 
     def carry(self, queue: Queue, arrays: Sequence[HostArray], scalars: Sequence[Any]) -> HostArray | None:
@@ -66,11 +64,12 @@ class Ferry:
             starts, docked = self._starts, self._docked or self._dock(binding)
             for slot in range(read):
                 docked[slot][...] = arrays[slot]
-            queue.exchange(
-                starts[read],
-                lambda base: launch(queue, [base + start for start in starts[:-1]], scalars),
-                range(starts[first], starts[-1]),
-            )
+
+            def work(inputs: int, outputs: int) -> None:
+                bases = [inputs] * first + [outputs] * (len(arrays) - first)
+                launch(queue, [*map(add, bases, starts)], scalars)
+
+            queue.exchange(starts[read], work, range(starts[first], starts[-1]))
             for slot in range(first, len(arrays)):
                 arrays[slot][...] = docked[slot]
         finally:
@@ -93,17 +92,11 @@ class Ferry:
         work: Callable[[list[int]], None],
     ) -> None:
         """Send the arrays before `read`, and bring back those from `first` on."""
-        dense = [
-            (np.copy if slot < read else np.empty_like)(array) if gaps else array
-            for slot, (array, gaps) in enumerate(zip(arrays, self._gaps, strict=True))
-        ]
-        flat = [each.ravel("K").view(np.uint8) for each in dense]
-        blocks = [*map(queue.upload, flat[:read]), *(queue.allocate(each.size) for each in flat[read:])]
+        moved = [array.transpose(order) for array, order in zip(arrays, self._orders, strict=True)]
+        blocks = [*map(queue.gather, moved[:read]), *(queue.allocate(each.nbytes) for each in moved[read:])]
         work([each.address for each in blocks])
         for slot in range(first, len(arrays)):
-            queue.download(blocks[slot].address, flat[slot])
-            if self._gaps[slot]:
-                arrays[slot][...] = dense[slot]
+            queue.scatter(blocks[slot].address, moved[slot])
 
 
 def _can_write(outputs: Sequence[HostArray]) -> bool:

@@ -66,7 +66,7 @@ class Staged:
         read = [True] * count + [kept] * operation.outputs
         self._lent_to = queue if borrow else None
         self.arrays = [
-            Mirror(each, queue, filled=read[slot] and not dry, borrow=borrow, written=slot >= count)
+            Mirror(each, queue, filled=read[slot] and not dry, borrow=borrow)
             if isinstance(each, Host)
             else each
             for slot, each in enumerate(operands)

@@ -17,6 +17,7 @@ from ..codegen import Source, Step, Table
 from ..core import cache
 from ..core.dtypes import HostArray
 from ..core.errors import DeviceError, OutOfMemoryError
+from ..core.host import is_packed, packed
 from ..core.limits import Limits
 from ..core.recent import Living, Recent
 
@@ -30,7 +31,7 @@ MOST_CONTEXTS = 16
 """A program may keep making OpenCL contexts, each with hundreds of megabytes. Caches hold only the latest."""
 
 LARGE_TABLE = 1 << 18
-DOCK_BYTES = 1 << 20
+DOCK_BYTES = 2 << 20
 _LOAD = "load a new kernel; make the plan first, with ks.plan"
 
 open_contexts: Living[Context] = Living()
@@ -241,11 +242,25 @@ class Queue(ABC):
     def copy(self, source: int, target: int, nbytes: int) -> None:
         """The driver's own copy, against which kernels are measured."""
 
-    def exchange(self, sent: int, work: Callable[[int], object], received: range) -> None:
-        """Send the first bytes of the context's dock, queue work on their address, and wait for some back."""
+    def gather(self, array: HostArray) -> Allocation:
+        """`upload` for an array of any strides and byte order. Its elements arrive packed, in C order."""
+        return self.upload(packed(array))
+
+    def scatter(self, address: int, into: HostArray) -> None:
+        """The way back."""
+        landed = into if is_packed(into) else np.empty(into.shape, into.dtype.newbyteorder("="))
+        self.download(address, packed(landed))
+        if landed is not into:
+            into[...] = landed
+
+    def exchange(self, sent: int, work: Callable[[int, int], object], received: range) -> None:
+        """Send the first bytes of the context's dock, queue work on them, and wait for some back.
+
+        The work is told the dock's address for its inputs, and that for its outputs.
+        """
         dock = self.context.dock
         block = self.upload(dock[: max(sent, received.stop)])
-        work(block.address)
+        work(block.address, block.address)
         self.download(block.address + received.start, dock[received.start : received.stop])
 
     def borrow(self, data: HostArray) -> Allocation | None:

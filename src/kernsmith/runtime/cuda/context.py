@@ -20,7 +20,7 @@ from .conveyor import Conveyor
 from .driver import OUT_OF_MEMORY, attribute, check
 from .launch import Program, make_launch
 from .nvrtc import compile_cubin
-from .replay import Replay
+from .replay import replaying
 
 _MOST_RETIRED = 1024
 _SPARE_SHIFT = 10
@@ -51,6 +51,7 @@ class CudaContext(Context):
         super().__init__(device)
         self.ordinal = ordinal
         self._handle = check(cu.cuDevicePrimaryCtxRetain(ordinal))
+        self.handle = int(self._handle)
         self.reads_pageable = bool(attribute(ordinal, "PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES"))
         """Whether copies reach ordinary host memory directly, and so may read it after the call returns."""
         self.retired: deque[Callable[[], object]] = deque()
@@ -146,9 +147,8 @@ class CudaContext(Context):
         return super().prepare(steps, slots, queue)
 
     def chain(self, launches: Sequence[Launch]) -> Launch:
-        return (
-            Replay(self, int(self._handle), launches).launch if len(launches) > 1 else super().chain(launches)
-        )
+        can_run = launches and all(hasattr(launch, "node") for launch in launches)
+        return replaying(self, launches) if can_run else super().chain(launches)
 
     def with_scratch(self, launch: Launch, nbytes: int) -> Launch:
         allocating, spares = super().with_scratch(launch, nbytes), self.spares[self.spare_size(nbytes)]
@@ -223,4 +223,4 @@ class CudaContext(Context):
 
         if step.groups > _MOST_GROUPS:
             return refuse
-        return make_launch(step, program, tables, slots, int(self._handle), self.ordinal)
+        return make_launch(step, program, tables, slots, self.handle, self.ordinal)

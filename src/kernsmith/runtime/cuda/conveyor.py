@@ -1,85 +1,122 @@
-"""Large copies between pageable memory and the device, at the speed of the bus.
+"""Copies between pageable memory and the device, through pinned buffers and on several cores.
 
-The driver passes them through a pinned buffer on one core, which is several times slower than the bus.
+The driver's own use one core, which is several times slower than the bus, and take no arrays with gaps.
 """
 
-import ctypes
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import accumulate
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from cuda.bindings import driver as cu
 
-from ...core.host import usable_cores
+from ...core.dtypes import HostArray
+from ...core.host import is_packed, usable_cores
+from ...core.layout import raw_bytes
 from .driver import check
 
 if TYPE_CHECKING:
     from .context import CudaContext
 
-LEAST_BYTES = 32 << 20
-"""On a smaller copy, waking the threads costs more than they save."""
-_LANES = min(8, usable_cores())
-_LEAST_PIECE, _MOST_PIECE = 1 << 20, 4 << 20
+_SHARE = 2 << 20
+"""Bytes. For fewer, waking a thread costs more than it saves."""
+_LEAST_PACKED = 8 << 20
+_MOST_THREADS = min(8, usable_cores())
+_LEAST_PIECE, _MOST_PIECE = 1 << 19, 4 << 20
 
 
-class _Lane(NamedTuple):
-    """A thread's pinned buffer, and the end of the last copy that the device makes from or to it."""
+class _Tray(NamedTuple):
+    """A pinned buffer, and the end of the last copy that the device makes from or to it."""
 
-    buffer: int
+    address: int
+    memory: HostArray
     done: Any
+
+    def like(self, piece: HostArray) -> HostArray:
+        return np.ndarray(piece.shape, piece.dtype.newbyteorder("="), self.memory)
 
 
 class Conveyor:
-    """Its users hold its lock."""
+    """Its users hold its lock. On the device an array's elements lie packed, in C order."""
 
     def __init__(self, context: "CudaContext") -> None:
-        self._context, self._lanes = context, list[_Lane]()
-        self._pool, self.lock = ThreadPoolExecutor(_LANES, "kernsmith-copy"), Lock()
+        self._context, self._trays = context, deque[_Tray]()
+        self._pool, self.lock = ThreadPoolExecutor(_MOST_THREADS, "kernsmith-copy"), Lock()
 
-    def upload(self, target: int, source: int, nbytes: int, stream: int) -> None:
+    @staticmethod
+    def pays(array: HostArray) -> bool:
+        """Against the driver's copy, which may need a packed one made first."""
+        return array.nbytes >= (_LEAST_PACKED if is_packed(array) else _LEAST_PIECE // 2)
+
+    def upload(self, address: int, source: HostArray, stream: int) -> None:
         """It returns once the source has been read."""
 
-        def move(lane: _Lane, offset: int, size: int) -> None:
-            check(cu.cuEventSynchronize(lane.done))
-            ctypes.memmove(lane.buffer, source + offset, size)
-            check(cu.cuMemcpyHtoDAsync(target + offset, lane.buffer, size, stream))
-            check(cu.cuEventRecord(lane.done, stream))
+        def move(tray: _Tray, offset: int, piece: HostArray) -> None:
+            tray.like(piece)[...] = piece
+            check(cu.cuMemcpyHtoDAsync(address + offset, tray.address, piece.nbytes, stream))
+            check(cu.cuEventRecord(tray.done, stream))
 
-        self._share(move, nbytes)
+        self._share(move, source)
 
-    def download(self, target: int, source: int, nbytes: int, stream: int) -> None:
-        def move(lane: _Lane, offset: int, size: int) -> None:
-            check(cu.cuEventSynchronize(lane.done))
-            check(cu.cuMemcpyDtoHAsync(lane.buffer, source + offset, size, stream))
-            check(cu.cuEventRecord(lane.done, stream))
-            check(cu.cuEventSynchronize(lane.done))
-            ctypes.memmove(target + offset, lane.buffer, size)
+    def download(self, address: int, target: HostArray, stream: int) -> None:
+        def move(tray: _Tray, offset: int, piece: HostArray) -> None:
+            check(cu.cuMemcpyDtoHAsync(tray.address, address + offset, piece.nbytes, stream))
+            check(cu.cuEventRecord(tray.done, stream))
+            check(cu.cuEventSynchronize(tray.done))
+            piece[...] = tray.like(piece)
 
-        self._share(move, nbytes)
+        self._share(move, target)
 
-    def _share(self, move: Callable[[_Lane, int, int], None], nbytes: int) -> None:
+    def _share(self, move: Callable[[_Tray, int, HostArray], None], array: HostArray) -> None:
         """With the context current. However it ends, no thread is still at work afterwards."""
-        piece = min(_MOST_PIECE, max(_LEAST_PIECE, nbytes // (2 * _LANES) & -4096))
-        offsets = deque(range(0, nbytes, piece))
-        while len(self._lanes) < min(_LANES, len(offsets)):
+        threads = min(_MOST_THREADS, max(1, array.nbytes // _SHARE))
+        cut = list(_pieces(array, min(_MOST_PIECE, max(_LEAST_PIECE, array.nbytes // (2 * threads)))))
+        pieces = deque(zip(accumulate((each.nbytes for each in cut), initial=0), cut, strict=False))
+        while len(trays := self._trays) <= threads:  # with one to spare, the bus need not be waited for
+            address = int(check(cu.cuMemHostAlloc(_MOST_PIECE, 0)))
             event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-            self._lanes.append(_Lane(int(check(cu.cuMemHostAlloc(_MOST_PIECE, 0))), event))
+            trays.append(_Tray(address, raw_bytes(address, _MOST_PIECE), event))
 
-        def work(lane: _Lane) -> None:
-            with self._context.current(), suppress(IndexError):
-                while True:
-                    move(lane, offset := offsets.popleft(), min(piece, nbytes - offset))
+        def work() -> None:
+            while True:
+                try:
+                    offset, piece = pieces.popleft()
+                except IndexError:
+                    return
+                tray = trays.popleft()
+                try:
+                    check(cu.cuEventSynchronize(tray.done))
+                    move(tray, offset, piece)
+                finally:
+                    trays.append(tray)
 
-        (own, *others), helpers = self._lanes[: len(offsets)], list[Future[None]]()
+        def help_out() -> None:
+            with self._context.current():
+                work()
+
+        helpers = list[Future[None]]()
         try:
             with suppress(RuntimeError):  # once the main thread has ended, a pool takes no more work
-                helpers += (self._pool.submit(work, lane) for lane in others)
-            work(own)
+                helpers += (self._pool.submit(help_out) for _ in range(threads - 1))
+            work()
         finally:
-            offsets.clear()
-            wait(helpers)
+            pieces.clear()
+            if helpers := [each for each in helpers if not each.cancel()]:
+                wait(helpers)
         for helper in helpers:
             helper.result()
+
+
+def _pieces(array: HostArray, most: int) -> Iterator[HostArray]:
+    """Views of at most so many bytes, which follow each other in C order."""
+    if array.flags.c_contiguous:
+        array = array.reshape(-1)
+    if rows := most // (array.nbytes // len(array)):
+        yield from (array[first : first + rows] for first in range(0, len(array), rows))
+    else:
+        for row in array:
+            yield from _pieces(row, most)

@@ -36,6 +36,15 @@ def attribute(ordinal: int, name: str) -> int:
 
 
 @cache
-def bare(name: str) -> Any:
-    """A driver function without cuda-bindings' argument conversion, which costs as much as a launch."""
-    return ctypes.CFUNCTYPE(ctypes.c_int)(int(check(cu.cuGetProcAddress(name.encode(), 12000, 0))))
+def bare(name: str, brief: bool = False) -> Any:
+    """A driver function without cuda-bindings' argument conversion, which costs as much as a launch.
+
+    A brief one never waits, and so need not let go of the interpreter.
+    """
+    prototype = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(ctypes.c_int)
+    return prototype(int(check(cu.cuGetProcAddress(name.encode(), 12000, 0))))
+
+
+def pointer_to(handle: int | None) -> Any:
+    """The form of a handle that a bare function is quickest to take."""
+    return ctypes.byref(ctypes.c_char.from_address(handle)) if handle else None

@@ -13,7 +13,7 @@ from ...codegen import Step
 from ...core.inline import Inline, define
 from ..base import Allocation, Launch
 from . import tensor_maps
-from .driver import bare, check
+from .driver import bare, check, pointer_to
 
 _WRONG_CONTEXT = (cu.CUresult.CUDA_ERROR_INVALID_CONTEXT, cu.CUresult.CUDA_ERROR_INVALID_HANDLE)
 _SHAPE = struct.Struct("7I4x")
@@ -57,48 +57,52 @@ class Program:
     shared_bytes: int
 
 
+def as_launch(body: Inline, slots: int, parameters: str = "queue") -> Any:
+    """A function with the body, which finds the addresses in the variables p0, p1, ..., as its `inline`."""
+    scope: dict[str, Any] = {}
+    text = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n" + body.paste(scope)
+    launch: Any = define(
+        f"def launch({parameters}, addresses, scalars):\n" + indent(text, "    "), "launch", scope
+    )
+    launch.inline, launch.slots = body, slots
+    return launch
+
+
 def make_launch(
     step: Step, program: Program, tables: list[Allocation], slots: int, context: int, ordinal: int
 ) -> Launch:
-    """The function has an `inline` form too, which finds the addresses in the variables p0, p1, ...
+    """The function's `node` takes addresses and scalars, and describes that launch for a graph.
 
-    Its `node` takes addresses and scalars, and describes that launch for a graph.
+    Its `numbers` spell the parts of the scalars that it reads.
     """
     launcher = _Launcher(step, program, tables, context, ordinal)
     values = [
         f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset)
         for i, each in enumerate(step.buffers)
     ]
-    values += [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars]
+    values += (numbers := [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars])
     values += [f"{{encode{i}}}(p{each.layout.slot % slots})" for i, each in enumerate(step.maps)]
     constants = {
         "frames": [],
         "launcher": launcher,
         "fill": struct.Struct(_STREAM + "".join(launcher.codes[: len(values)])).pack_into,
-        "function": ctypes.byref(ctypes.c_char.from_address(program.function)),  # the quickest to pass
+        "function": pointer_to(program.function),
         **{f"offset{i}": buffer.layout.offset for i, buffer in enumerate(step.buffers)},
         **{f"encode{i}": tensor_maps.encoder(each, context) for i, each in enumerate(step.maps)},
     }
     filling = f"{{fill}}(memory, {_SHAPE.size}, stream, {', '.join(values)})"
-    unpack = "".join(f"p{slot}, " for slot in range(slots)) + "= addresses\n"
-
-    def function(parameters: str, body: str) -> Any:
-        text = unpack + Inline(body, constants).paste(scope := dict[str, Any]())
-        return define(
-            f"def launch({parameters}, addresses, scalars):\n" + indent(text, "    "), "launch", scope
-        )
 
     def node(addresses: list[int], scalars: Sequence[complex]) -> KernelNode:
         memory, _, parameters = frame = launcher.new_frame()
-        function("memory, stream", filling)(memory, 0, addresses, scalars)
+        as_launch(Inline(filling, constants), slots, "memory, stream")(memory, 0, addresses, scalars)
         made = KernelNode(
             program.function, _SHAPE.unpack_from(memory), ctypes.cast(parameters, ctypes.c_void_p)
         )
         made.frame = frame  # it points into this
         return made
 
-    launch = function("queue", _LAUNCH % filling)
-    launch.inline, launch.node = Inline(_LAUNCH % filling, constants), node
+    launch = as_launch(Inline(_LAUNCH % filling, constants), slots)
+    launch.node, launch.numbers = node, numbers
     return launch  # type: ignore[no-any-return]
 
 

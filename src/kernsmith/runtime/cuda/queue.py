@@ -8,13 +8,16 @@ from threading import get_ident
 from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
+from ...core.host import is_packed, packed
 from ..base import Allocation, Queue
 from .context import CudaContext, is_barred
-from .conveyor import LEAST_BYTES, Conveyor
+from .conveyor import Conveyor
 from .driver import check
 from .stopwatch import CudaStopwatch
 
 _MOST_SPARES = 4
+_MOST_WRITTEN_DIRECTLY = 1 << 14
+"""Bytes that a kernel writes across the bus itself, in less time than it takes to start a copy."""
 _PER_THREAD = int(cu.CU_STREAM_PER_THREAD)
 """It names another stream in each thread. The default stream waits for them all."""
 
@@ -45,9 +48,13 @@ class CudaQueue(Queue):
             return _StreamOrdered(self.context.allocate(nbytes, self.handle), self, spares)
 
     def upload(self, data: HostArray) -> Allocation:
-        allocation, host = self.allocate(data.nbytes), data.ctypes.data
+        return self.gather(data)
+
+    def gather(self, array: HostArray) -> Allocation:
+        allocation = self.allocate(array.nbytes)
         with self.context.current():
-            if not self._conveyed(Conveyor.upload, allocation.address, host, data):
+            if not self._conveyed(Conveyor.upload, allocation.address, array):
+                host = (data := packed(array)).ctypes.data
                 check(cu.cuMemcpyHtoDAsync(allocation.address, host, data.nbytes, self.handle))
                 if self.context.reads_pageable or _is_pinned(host):  # what is staged has been read by now
                     self.finish()
@@ -55,33 +62,40 @@ class CudaQueue(Queue):
 
     def download(self, address: int, into: HostArray) -> None:
         with self.context.current():
-            if not self._conveyed(Conveyor.download, into.ctypes.data, address, into):
+            if not self._conveyed(Conveyor.download, address, into):
                 check(cu.cuMemcpyDtoHAsync(into.ctypes.data, address, into.nbytes, self.handle))
-                self.finish()
+                check(cu.cuStreamSynchronize(self.handle))
+            self.context.let_go()
 
-    def exchange(self, sent: int, work: Callable[[int], object], received: range) -> None:
-        context, stream = self.context, self.handle
+    def scatter(self, address: int, into: HostArray) -> None:
+        if not is_packed(into):
+            with self.context.current():
+                if self._conveyed(Conveyor.download, address, into):
+                    return
+        super().scatter(address, into)
+
+    def exchange(self, sent: int, work: Callable[[int, int], object], received: range) -> None:
+        context, stream, start = self.context, self.handle, received.start
         host, device = context.berths
+        is_direct = start >= sent and len(received) <= _MOST_WRITTEN_DIRECTLY
         with context.current():
             check(cu.cuMemcpyHtoDAsync(device, host, sent, stream))
             try:
-                work(device)
-                check(
-                    cu.cuMemcpyDtoHAsync(
-                        host + received.start, device + received.start, len(received), stream
-                    )
-                )
+                work(device, host if is_direct else device)
+                if not is_direct:
+                    check(cu.cuMemcpyDtoHAsync(host + start, device + start, len(received), stream))
             finally:
                 check(cu.cuStreamSynchronize(stream))
 
-    def _conveyed(self, copy: Callable[..., None], target: int, source: int, host: HostArray) -> bool:
+    def _conveyed(self, copy: Callable[..., None], address: int, host: HostArray) -> bool:
         """Whether it was the conveyor's to make. Its threads cannot reach this one's per-thread stream."""
-        if host.nbytes < LEAST_BYTES or self.handle == _PER_THREAD or _is_pinned(host.ctypes.data):
+        conveyor = self.context.conveyor
+        if not conveyor.pays(host) or self.handle == _PER_THREAD:
             return False
-        if not (conveyor := self.context.conveyor).lock.acquire(blocking=False):
+        if (is_packed(host) and _is_pinned(host.ctypes.data)) or not conveyor.lock.acquire(blocking=False):
             return False
         try:
-            copy(conveyor, target, source, host.nbytes, self.handle)
+            copy(conveyor, address, host, self.handle)
         finally:
             conveyor.lock.release()
         return True

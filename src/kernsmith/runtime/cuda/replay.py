@@ -1,67 +1,82 @@
-"""Several launches as one CUDA graph, which costs the host about as much as a single launch."""
+"""A call's launches as one CUDA graph, which costs the host less than even a single launch.
+
+A graph holds its arguments, but programs mostly come back to a few addresses and scalars.
+"""
 
 import ctypes
-import marshal
+import struct
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import byref, c_size_t, c_void_p
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import DeviceError
-from .driver import bare, check
+from ...core.inline import Inline
+from .driver import bare, check, pointer_to
+from .launch import as_launch
 
 if TYPE_CHECKING:
     from .context import CudaContext
 
-REPEATS = 8
+REPEATS = 16
 """Calls with the same arguments after which a graph is made. Making one costs as much as so many save."""
-_MOST_KEPT = 16
+MOST_KEPT = 32
+
+# A thread takes out the graph that it uses, as graphs have no locks. Unlike ==, bytes tell 0.0 from -0.0.
+_REPLAY = """\
+key = {pack}(queue.handle, %(arguments)s)
+if (graph := {graphs}.pop(key, None)) is None or not graph.launch():
+%(launches)s
+if graph is not None:
+    {graphs}[key] = graph
+else:
+    {counts}[key] = count = {counts}.get(key, 0) + 1
+    if count >= %(repeats)d or len({counts}) > %(most)d:
+        {review}(key, queue.handle, [%(addresses)s], scalars)
+"""
 
 
-class Replay:
-    """A graph holds its arguments, but programs mostly come back to a few addresses and scalars."""
+def replaying(context: "CudaContext", launches: Sequence[Any]) -> Any:
+    """For launches from `make_launch`. It has an `inline` form as they do."""
+    graphs, counts, slots = dict[bytes, _Graph](), dict[bytes, int](), launches[0].slots
 
-    def __init__(self, context: "CudaContext", handle: int, launches: Sequence[Any]) -> None:
-        self._context, self._handle, self._launches = context, handle, launches
-        self._launch_graph, self._get_context = bare("cuGraphLaunch"), bare("cuCtxGetCurrent")
-        self.met: dict[bytes, int | _Graph] = {}
-        """By their arguments, the latest last. A thread takes out what it uses, as graphs have no locks."""
+    def review(key: bytes, stream: int, addresses: list[int], scalars: Sequence[complex]) -> None:
+        if counts.pop(key, 0) < REPEATS:
+            counts.clear()
+            return
+        with suppress(DeviceError):  # with no memory for a graph, launches still work
+            graphs[key] = _Graph(context, stream, launches, addresses, scalars)
+        for oldest in list(graphs)[:-MOST_KEPT]:
+            graphs.pop(oldest, None)
 
-    def launch(self, queue: Any, addresses: list[int], scalars: Sequence[complex]) -> None:
-        arguments: Any = addresses, *scalars  # marshal refuses a tuple's subclass
-        key = marshal.dumps(arguments, 2)  # unlike ==, it tells 0.0 from -0.0
-        met = self.met.pop(key, 0)
-        if met == REPEATS:
-            with suppress(DeviceError):  # with no memory for a graph, launches still work
-                met = _Graph(self._context, self._launches, addresses, scalars)
-        stream = c_void_p(queue.handle) if queue.handle else None
-        # A launch fails in the wrong context, but a graph would run on that context's default stream.
-        if isinstance(met, _Graph) and self._is_current() and not (stream and queue.capturing):
-            if status := self._launch_graph(met.handle, stream):
-                check((status,))
-        else:
-            for launch in self._launches:
-                launch(queue, addresses, scalars)
-            met = met + 1 if isinstance(met, int) else met
-        self.met[key] = met
-        if len(self.met) > _MOST_KEPT:
-            self.met.pop(list(self.met)[0], None)  # noqa: RUF015 (an iterator would race with other threads)
-
-    def _is_current(self) -> bool:
-        self._get_context(found := _Handle())
-        return bool(found[0] == self._handle)
+    addresses = ", ".join(f"p{slot}" for slot in range(slots))
+    numbers = sorted({number for launch in launches for number in launch.numbers})
+    each = Inline(f"for step in {{steps}}: step(queue, [{addresses}], scalars)", {"steps": launches})
+    plain = launches[0].inline if len(launches) == 1 else each
+    source = _REPLAY % {
+        "arguments": ", ".join([addresses, *numbers]),
+        "launches": indent(plain.source.rstrip(), "    "),
+        "addresses": addresses,
+        "repeats": REPEATS,
+        "most": MOST_KEPT,
+    }
+    pack = struct.Struct(f"{1 + slots}q{len(numbers)}d").pack
+    constants = {"pack": pack, "graphs": graphs, "counts": counts, "review": review}
+    return as_launch(Inline(source, plain.constants | constants), slots)
 
 
 class _Graph:
     def __init__(
         self,
         context: "CudaContext",
+        stream: int,
         launches: Sequence[Any],
         addresses: list[int],
         scalars: Sequence[complex],
     ) -> None:
-        self.handle, self._context, self._launches = c_void_p(), context, launches
+        self._handle, self._context, self._launches = c_void_p(), context, launches
         graph, nodes = c_void_p(), list[c_void_p]()
         with context.current():
             check((bare("cuGraphCreate")(byref(graph), 0),))
@@ -71,14 +86,27 @@ class _Graph:
                     nodes.append(c_void_p())
                     node = launch.node(addresses, scalars)
                     check((bare("cuGraphAddKernelNode")(byref(nodes[-1]), graph, *after, byref(node)),))
-                check((bare("cuGraphInstantiateWithFlags")(byref(self.handle), graph, ctypes.c_uint64(0)),))
+                check((bare("cuGraphInstantiateWithFlags")(byref(self._handle), graph, ctypes.c_uint64(0)),))
             finally:
                 bare("cuGraphDestroy")(graph)
+        self._graph, self._stream = pointer_to(self._handle.value), pointer_to(stream)
+        self._current, self._own, self._capture = c_void_p(), context.handle, ctypes.c_int()
+        self._into = byref(self._current), byref(self._capture)
+        self._ask_context = bare("cuCtxGetCurrent", brief=True)
+        self._ask_capture, self._launch = bare("cuStreamIsCapturing"), bare("cuGraphLaunch")
+
+    def launch(self) -> bool:
+        """It declines during a capture, and in another context, on whose default stream it would run."""
+        self._ask_context(self._into[0])
+        if self._current.value != self._own:
+            return False
+        if (stream := self._stream) and (self._ask_capture(stream, self._into[1]) or self._capture.value):
+            return False
+        if status := self._launch(self._graph, stream):
+            check((status,))
+        return True
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.handle and not is_finalizing():
+        if self._handle and not is_finalizing():
             with self._context.current():
-                bare("cuGraphExecDestroy")(self.handle)  # the driver lets a running one finish
-
-
-_Handle = c_void_p * 1
+                bare("cuGraphExecDestroy")(self._handle)  # the driver lets a running one finish
