@@ -31,7 +31,7 @@ MOST_CONTEXTS = 16
 """A program may keep making OpenCL contexts, each with hundreds of megabytes. Caches hold only the latest."""
 
 LARGE_TABLE = 1 << 18
-DOCK_BYTES = 2 << 20
+DOCK_BYTES = 1 << 18
 _LOAD = "load a new kernel; make the plan first, with ks.plan"
 
 open_contexts: Living[Context] = Living()

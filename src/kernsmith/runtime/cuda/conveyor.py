@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _SHARE = 2 << 20
 """Bytes. For fewer, waking a thread costs more than it saves."""
-_LEAST_PACKED = 8 << 20
+_LEAST_PACKED = 24 << 20
 _MOST_THREADS = min(8, usable_cores())
 _LEAST_PIECE, _MOST_PIECE = 1 << 19, 4 << 20
 
