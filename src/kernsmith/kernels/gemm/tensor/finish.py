@@ -1,14 +1,14 @@
 """From the sums in a warp's registers to C, for all the tensor engines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import gcd
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ....codegen import Complex, Index, Kernel, Memory, Number, Size, both, nonzero
+from ....codegen import Complex, Index, Kernel, Memory, Number, Size, Truth, both, nonzero
 from ....codegen.ptx import WARP, Flag, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real
@@ -29,6 +29,9 @@ Fragments: TypeAlias = list[list[list[Real]]]
 
 Complex operands bring an octet of real parts and then one of imaginary parts, and multiply as real ones do.
 """
+
+Olds: TypeAlias = list[list[Number]]
+"""C's old values under each of a thread's vectors, as they are stored."""
 
 _PATCH_ROW, _CACHE_LINE = 256, 128
 """Bytes."""
@@ -84,18 +87,26 @@ class Finish:
     reads_ahead: bool
     """Whether it has the registers to ask early for C's old values, and too few warps to hide the wait."""
 
-    def prefetch(self, k: Kernel, corner: tuple[Index, Index], spans: tuple[int, int], place: Place) -> None:
-        """Before a warp sums its part of a tile, start to bring C's old values there into the cache."""
-        c = self.c.of(place.batch)
+    def prefetch(
+        self, k: Kernel, corner: tuple[Index, Index], spans: tuple[int, int], place: Place, spare: int = 0
+    ) -> list[Olds]:
+        """Before a warp sums its part of a tile, ask for C's old values there.
+
+        It returns them for `run` if they fit each thread's spare registers. Else they only go to the cache.
+        """
+        c, size = self.c.of(place.batch), self.c.view.memory.dtype.itemsize
         if (reads := nonzero(c.beta)) is False or not isinstance(c.view.strides[-1], int):
-            return
-        step = _CACHE_LINE // c.view.memory.dtype.itemsize
+            return []
+        if spans[0] * spans[1] // (WARP * c.view.width) * ceil_div(c.view.width * size, 4) <= spare:
+            return [self._route(k, c, *piece).olds(k, c) for piece in self._pieces(k, corner, spans, place)]
+        step = _CACHE_LINE // size
         along = ceil_div(spans[1], step)
         with k.when(reads):
             for line in k.loop(k.thread % WARP, spans[0] * along, WARP, name="line"):
                 row, column = corner[0] + line // along, corner[1] + line % along * step
                 with k.when(both(row < self.rows, column < self.columns, c.keeps(row, column))):
                     asm("prefetch.global.L2 [$at];", at=c.view.at([*place.matrix, row, column]))
+        return []
 
     def run(
         self,
@@ -105,10 +116,11 @@ class Finish:
         corner: tuple[Index, Index],
         place: Place,
         doubt: Flag,
+        olds: Sequence[Olds] = (),
     ) -> None:
         """Store a team's tile, in which this warp's part starts at `corner`. `room` is the team's to use."""
         if not self.retry:
-            self._store(team, room, sums, corner, place)
+            self._store(team, room, sums, corner, place, olds)
             return
         for total in (total for row in sums for pair in row for total in pair):
             doubt.note(is_suspect(total))
@@ -118,55 +130,57 @@ class Finish:
                 c = replace(self.c, view=replace(self.c.view, width=gcd(self.c.view.width, config.VWM)))
                 multiply_tile(team, a, b, c, place, config)
             else:
-                self._store(team, room, sums, corner, place)
+                self._store(team, room, sums, corner, place, olds)
 
     def _store(
-        self, k: Kernel, room: Memory, sums: Fragments, corner: tuple[Index, Index], place: Place
+        self,
+        k: Kernel,
+        room: Memory,
+        sums: Fragments,
+        corner: tuple[Index, Index],
+        place: Place,
+        olds: Sequence[Olds],
     ) -> None:
         """Through a patch of shared memory for each warp, so that C is read and written along its rows."""
         dtype, size = self.c.precision, _patch_bytes(self.c.precision)
         warp = Team(k, WARP, room.at(k.thread // WARP * size), size)
         most, pitch = _PATCH_ROW // dtype.itemsize, _pitch(dtype)
         patch = warp.shared(dtype, OCTET * pitch, "patch")
-        own = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2)
-        c, top, left = self.c.of(place.batch), k.let(corner[0], "top"), k.let(corner[1], "left")
+        own, c = patch.at(warp.thread // 4 * pitch + warp.thread % 4 * 2), self.c.of(place.batch)
         rows: Sequence[Sequence[Sequence[Number]]] = _as_complex(sums) if self.crossed else sums
-        pieces = [
-            (row[x // OCTET : (x + most) // OCTET], [*place.matrix, top + y * OCTET, left + x])
-            for y, row in enumerate(rows)
-            for x in range(0, len(row) * OCTET, most)
-        ]
+        pieces = self._pieces(k, corner, (len(rows) * OCTET, len(rows[0]) * OCTET), place)
+        pairs = [row[x : x + most // OCTET] for row in rows for x in range(0, len(row), most // OCTET)]
         each = OCTET * most * c.view.memory.dtype.itemsize // WARP
-        together = max(1, _MOST_AWAITED // each * (self.reads_ahead and nonzero(c.beta) is not False))
+        awaits = self.reads_ahead and not olds and nonzero(c.beta) is not False
+        together = max(1, _MOST_AWAITED // each * awaits)
         for first in range(0, len(pieces), together):
-            drains = [
-                (pairs, self._drain(warp, c, patch, len(pairs) * OCTET, start))
-                for pairs, start in pieces[first : first + together]
-            ]
-            for pairs, drain in drains:
-                for i, pair in enumerate(pairs):
+            routes = [self._route(k, c, *piece) for piece in pieces[first : first + together]]
+            asked = olds[first : first + together] or [route.olds(k, c) for route in routes]
+            for route, old, filling in zip(routes, asked, pairs[first:], strict=False):
+                for i, pair in enumerate(filling):
                     own.store(i * OCTET, pair)
                 warp.barrier()
-                drain()
+                route.drain(k, c, patch, old)
                 warp.barrier()
 
-    def _drain(
-        self, warp: Team, c: Writer, patch: Memory, length: int, corner: list[Index]
-    ) -> Callable[[], None]:
-        """Ask for C's old values, if they count. What it returns moves the filled patch to C."""
+    def _pieces(
+        self, k: Kernel, corner: tuple[Index, Index], spans: tuple[int, int], place: Place
+    ) -> list[tuple[int, list[Index]]]:
+        """Those of a warp's part that fill its patch in turn: each one's length, and its place in C."""
+        most = _PATCH_ROW // self.c.precision.itemsize
+        top, left = k.let(corner[0], "top"), k.let(corner[1], "left")
+        return [
+            (min(most, spans[1] - x), [*place.matrix, top + y, left + x])
+            for y in range(0, spans[0], OCTET)
+            for x in range(0, spans[1], most)
+        ]
+
+    def _route(self, k: Kernel, c: Writer, length: int, corner: list[Index]) -> "_Route":
         (*matrix, top, left), width, strides = corner, c.view.width, c.view.strides[-2:]
-        pitch = _pitch(c.precision)
+        pitch, lane = _pitch(c.precision), k.thread % WARP
         along = WARP // OCTET if self.turned else min(WARP, ceil_power_of_two(length // width))
-        row, column = (
-            (warp.thread % OCTET, warp.thread // OCTET)
-            if self.turned
-            else (warp.thread // along, warp.thread % along * width)
-        )
-        rows, columns = (
-            warp.let(self.rows - top - row, "rows"),
-            warp.let(self.columns - left - column, "columns"),
-        )
-        first, sums = c.view.at([*matrix, top + row, left + column]), patch.at(row * pitch + column)
+        row, column = (lane % OCTET, lane // OCTET) if self.turned else (lane // along, lane % along * width)
+        rows, columns = k.let(self.rows - top - row, "rows"), k.let(self.columns - left - column, "columns")
         spots = [
             (
                 y * pitch + x,
@@ -182,14 +196,25 @@ class Finish:
             for y in range(0, OCTET, WARP // along)
             for x in range(0, length, along * width)
         ]
-        olds = [c.old(warp, first, offset, width, exists) for _, offset, exists in spots]
+        return _Route(row * pitch + column, c.view.at([*matrix, top + row, left + column]), spots)
 
-        def drain() -> None:
-            for (spot, offset, exists), old in zip(spots, olds, strict=True):
-                with warp.when(exists):
-                    c.put(warp, first, offset, sums.load(spot, width), old)
 
-        return drain
+class _Route(NamedTuple):
+    """A thread's vectors of one piece: where the first lies in the patch and in C, and then each one."""
+
+    start: Index
+    first: Memory
+    spots: list[tuple[int, Index, Truth]]
+    """Its distances from those two, and whether it exists."""
+
+    def olds(self, k: Kernel, c: Writer) -> Olds:
+        return [c.old(k, self.first, offset, c.view.width, exists) for _, offset, exists in self.spots]
+
+    def drain(self, k: Kernel, c: Writer, patch: Memory, olds: Olds) -> None:
+        sums = patch.at(self.start)
+        for (spot, offset, exists), old in zip(self.spots, olds, strict=True):
+            with k.when(exists):
+                c.put(k, self.first, offset, sums.load(spot, c.view.width), old)
 
 
 def _as_complex(sums: Fragments) -> list[list[list[Number]]]:

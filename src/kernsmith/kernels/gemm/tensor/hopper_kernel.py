@@ -15,6 +15,8 @@ from .producer import WARPGROUP, consume, places
 from .ring import Ring
 
 ROWS = 64
+_SPARE_REGISTERS = 64
+"""Of a thread that only holds its sums."""
 
 
 def gemm_hopper(
@@ -30,6 +32,7 @@ def gemm_hopper(
     consumers = b.strips.lines // ROWS
     ring = Ring(k, config.STAGES, a.strips.nbytes + b.strips.nbytes, 4 * consumers, config.CLUSTER)
     rooms = k.shared(BYTE, consumers * room_bytes, "rooms")
+    spare = _SPARE_REGISTERS * (arithmetic.planes == 1 and not arithmetic.promotes and not finish.retry)
     for role in consume(k, ring, a, b, schedule, config.CLUSTER):
         room = rooms.at(role * room_bytes)
         team, parts = Team(k, WARPGROUP, room, room_bytes, role), 1 + is_complex(finish.c.precision)
@@ -37,13 +40,13 @@ def gemm_hopper(
             doubt, own = Flag("doubt"), place._replace(tile_n=k.let(place.tile_n * consumers + role, "own"))
             octet = own.tile_n * (ROWS // OCTET) + team.thread // WARP * 2
             start = octet * (OCTET // parts), place.tile_m * config.MWG
-            finish.prefetch(team, start, (2 * OCTET // parts, config.MWG), own)
+            olds = finish.prefetch(team, start, (2 * OCTET // parts, config.MWG), own, spare)
             totals = _sum(team, ring, a, b, role * ROWS, place, arithmetic, doubt)
             sums: Fragments = [[list(totals[i : i + 2]) for i in range(y, len(totals), 4)] for y in (0, 2)]
             if a.ranges and b.ranges:
                 corner = octet * OCTET, place.tile_m * a.strips.lines
                 sums = unscale(team, sums, (b.ranges, a.ranges), place.batch, corner, doubt)
-            finish.run(team, room, sums, start, own, doubt)
+            finish.run(team, room, sums, start, own, doubt, olds)
 
 
 def _sum(
