@@ -25,10 +25,13 @@ def test_offsets_and_strides_in_the_users_own_context(context):
     assert_transform(result.get(), x[1::2, 1:])
 
 
-def test_work_waits_on_events_and_adds_its_own(context):
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_work_waits_on_events_and_adds_its_own(context, earlier):
     queue, other, x = cl.CommandQueue(context), cl.CommandQueue(context), random((8, 16), "complex64")
     source, gate = cl_array.zeros(queue, x.shape, x.dtype), cl.UserEvent(context)
     plan = ks.plan(ks.fft.fft, source)
+    for _ in range(earlier):
+        plan(source)
     queue.finish()
     source.add_event(cl.enqueue_copy(other, source.data, x, wait_for=[gate], is_blocking=False))
     other.flush()
@@ -40,6 +43,18 @@ def test_work_waits_on_events_and_adds_its_own(context):
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert_transform(results[0].get(other), x)
+
+
+def test_a_repeated_call_notices_what_changes(context):
+    queue, other, x = cl.CommandQueue(context), cl.CommandQueue(context), random(64)
+    source, target = cl_array.to_device(queue, x), cl_array.zeros(queue, 8, x.dtype)
+    for view in (slice(8), slice(8), slice(4, 12), slice(5, 13), slice(0, 16, 2), slice(8)):
+        assert np.array_equal(ks.copy(source[view], target).get(), x[view])
+    locked = cl_array.Array(queue, 8, x.dtype, data=cl.Buffer(context, cl.mem_flags.READ_ONLY, 32))
+    with pytest.raises(ValueError, match="read-only"):
+        ks.copy(source[:8], locked)
+    ks.copy(source[:8], target)
+    assert ks.copy(source[:8].with_queue(other), target.with_queue(other)).events[-1].command_queue == other
 
 
 def test_a_chosen_queue_takes_uploads_and_arrays_without_a_queue(context):

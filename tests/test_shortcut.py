@@ -1,4 +1,4 @@
-"""The straight-line code of a warm CUDA call, on the device or else on the emulator."""
+"""The straight-line code of a warm call, on the device and, if that is not CUDA's, on the emulator."""
 
 import shutil
 
@@ -11,14 +11,15 @@ import kernsmith as ks
 from kernsmith.plans.binding import Binding
 
 
-@pytest.fixture(autouse=True)
-def cold(device, monkeypatch):
+@pytest.fixture(autouse=True, params=["the device", "emulated CUDA"])
+def cold(request, device, monkeypatch):
     """The calls that no shortcut took."""
-    if device.limits.backend != "cuda" and not shutil.which("g++"):
-        pytest.skip("needs CUDA, or g++ to emulate it")
+    is_emulated = request.param != "the device"
+    if is_emulated and (device.limits.backend == "cuda" or not shutil.which("g++")):
+        pytest.skip("needs g++, and a device that is not CUDA's")
     calls, run = [], Binding.run
     monkeypatch.setattr(Binding, "run", lambda *each: calls.append(each[0]) or run(*each))
-    with ks.device(device if device.limits.backend == "cuda" else emulated()):
+    with ks.device(emulated() if is_emulated else device):
         yield calls
 
 

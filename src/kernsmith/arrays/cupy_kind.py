@@ -38,9 +38,8 @@ class CupyKind(DeviceKind):
             {"kind": type(x), "shape": x.shape, "strides": x.strides, "dtype": x.dtype} for x in arrays
         ]
         streams = {"current": cupy.cuda.get_current_stream, "null": cupy.cuda.Stream.null}
-        return Recogniser(
-            all_of(test, constants), "{x}.data.ptr", Inline(f"{{current}}({ordinal}) is {{null}}", streams)
-        )
+        is_default = Inline(f"{{current}}({ordinal}) is {{null}}", streams)
+        return Recogniser(all_of(test, constants), Inline("{x}.data.ptr", {}), is_default)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, dtype, ordinal = layout.shape, layout.dtype, like.device.id

@@ -24,12 +24,14 @@ class Recogniser(NamedTuple):
 
     test: Inline
     """Whether they have, their alignment apart."""
-    address: str
+    address: Inline
     """Of an array {x}."""
-    is_default: Inline
-    """Whether their current stream is the device's default."""
+    is_default: Inline = Inline("False", {})
+    """Whether their library's current stream is known to be the device's default."""
     written: Inline = Inline("", {})
     """What `Kind.written` does to {x}."""
+    events: str = ""
+    """What `Kind.events` gives for {x}."""
 
 
 def all_of(test: str, constants: Sequence[dict[str, Any]]) -> Inline:
@@ -74,7 +76,7 @@ class Kind:
         raise NotImplementedError
 
     def recogniser(self, arrays: Sequence[Any]) -> Recogniser:
-        """For arrays that share a CUDA stream."""
+        """For arrays that share a queue."""
         raise NotImplementedError
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
@@ -109,9 +111,8 @@ class OwnKind(DeviceKind):
     def recogniser(self, arrays: Sequence[Array]) -> Recogniser:
         constants = [{"kind": type(array), "signature": array._probed[0]} for array in arrays]
         test = all_of("type({x}) is {kind} and {x}._probed[0] == {signature}", constants)
-        is_default = Inline(str(arrays[0]._storage.queue == arrays[0].device.queue), {})
         written = Inline("if {x}._storage.written: {x}._storage.written()", {})
-        return Recogniser(test, "{x}._address", is_default, written)
+        return Recogniser(test, Inline("{x}._address", {}), written=written, events="{x}._storage.events")
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         def allocate(like: Array, queue: Queue) -> tuple[Array, int]:

@@ -1,10 +1,11 @@
 """PyOpenCL's arrays. This is imported only once one has been seen."""
 
-from collections.abc import Hashable
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from ..core.dtypes import as_dtype
+from ..core.inline import Inline
 from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue, chosen_queue
 from ..runtime.base import MOST_CONTEXTS
@@ -12,7 +13,9 @@ from ..runtime.opencl.api import cl
 from ..runtime.opencl.memory import Address
 from ..runtime.opencl.queue import wrap_queue
 from .array import Array, Storage
-from .kind import Allocator, DeviceKind
+from .kind import Allocator, DeviceKind, Recogniser, all_of
+
+_READ_ONLY = int(cl.mem_flags.READ_ONLY)
 
 
 class PyOpenCLKind(DeviceKind):
@@ -37,19 +40,26 @@ class PyOpenCLKind(DeviceKind):
         storage = Storage(array, wrap_queue(_queue_of(array)), _is_writable(array), events=array.events)
         return Array(storage, Address(array.base_data, int(array.offset)), layout)
 
+    def recogniser(self, arrays: Sequence[Any]) -> Recogniser:
+        test = "type({x}) is {kind} and {x}.shape == {shape} and {x}.strides == {strides} and "
+        test += "{x}.dtype is {dtype} and {queue_of}({x}) == {queue} and {is_writable}({x}) == {writable}"
+        constants = [
+            {"kind": type(x), "shape": x.shape, "strides": x.strides, "dtype": x.dtype, "queue": _queue_of(x)}
+            | {"writable": _is_writable(x), "queue_of": _queue_of, "is_writable": _is_writable}
+            for x in arrays
+        ]
+        address = Inline("{address}({x}.base_data, int({x}.offset))", {"address": Address})
+        return Recogniser(all_of(test, constants), address, events="{x}.events")
+
     def allocator(self, layout: Layout, like: Any) -> Allocator:
-        known = {
-            "strides": layout.byte_strides,
-            "_size": layout.size,
-            "_fast": True,
-        }  # else it takes 25 us more
+        # Without what is known already, it takes 25 us more.
+        known = {"strides": layout.byte_strides, "_size": layout.size, "_fast": True}
+        new, nbytes = partial(cl.array.Array, None, layout.shape, layout.dtype, **known), layout.nbytes
 
         def allocate(like: Any, queue: Queue) -> tuple[Any, int]:
             where = {"_context": like.context, "_queue": like.queue or queue.handle}
-            with queue.context.allocating(layout.nbytes):  # type: ignore[attr-defined]
-                result = cl.array.Array(
-                    None, layout.shape, layout.dtype, allocator=like.allocator, **where, **known
-                )
+            make = partial(new, allocator=like.allocator, **where)
+            result = queue.context.allocated(nbytes, make)  # type: ignore[attr-defined]
             return result, Address(result.base_data)
 
         return allocate
@@ -60,7 +70,7 @@ class PyOpenCLKind(DeviceKind):
 
 
 def _is_writable(array: Any) -> bool:
-    return not (isinstance(array.base_data, cl.Buffer) and array.base_data.flags & cl.mem_flags.READ_ONLY)
+    return not (isinstance(array.base_data, cl.Buffer) and array.base_data.flags & _READ_ONLY)
 
 
 def _queue_of(array: Any) -> Any:

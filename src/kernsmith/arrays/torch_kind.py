@@ -83,7 +83,7 @@ class TorchKind(Kind):
             f"not {{handle}}({arrays[0].get_device()})", {"handle": torch._C._cuda_getCurrentRawStream}
         )
         written = Inline("{bump}(({x},))", {"bump": torch._C._increment_version})
-        return Recogniser(Inline(test, constants), "{x}.data_ptr()", is_default, written)
+        return Recogniser(Inline(test, constants), Inline("{x}.data_ptr()", {}), is_default, written)
 
     def allocator(self, layout: Layout, like: Any) -> Allocator:
         shape, strides, dtype = layout.shape, layout.strides, getattr(torch, layout.dtype.name)

@@ -49,7 +49,7 @@ class Binding:
         self.layouts = self._check(wrapped)
 
         target, first_output = self.layouts[-1], operation.inputs
-        self._has_events = self.context.device.limits.backend == "opencl"
+        self.has_events = self.context.device.limits.backend == "opencl" and bool(target.size)
         self._written = [
             (slot, written)
             for slot, kind in enumerate(self.kinds)
@@ -73,7 +73,7 @@ class Binding:
         self.table_bytes = 0
         self._schedule_sparing = cache(self._make_schedule)
         self._schedule_at = lru_cache(maxsize=64)(self._find_schedule)
-        alone = len(self._queues) == len(set(self.kinds)) == 1 and not self._has_events
+        alone = len(self._queues) == len(set(self.kinds)) == 1
         is_planar = operation.outputs > 1 and not operation.updates
         self.shortcut = Shortcut(self, arrays) if alone and not is_planar else None
 
@@ -89,7 +89,7 @@ class Binding:
         others = (
             () if len(self._queues) == 1 and queue is own else {find() for find in self._queues} - {queue}
         )
-        ordered = arrays if self._has_events and self.problem else ()
+        ordered = arrays if self.has_events else ()
         event_lists = [kinds[slot].events(array) for slot, array in enumerate(ordered)]
 
         for other in others:

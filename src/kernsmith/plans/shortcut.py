@@ -1,4 +1,4 @@
-"""The warm path on CUDA: a binding's whole call as straight-line Python, written once for its signature.
+"""The warm path: a binding's whole call as straight-line Python, written once for its signature.
 
 A launch takes about 4 us, and a loop over the operands with a look-up of their signatures as long again.
 """
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from ..core.dtypes import is_complex
 from ..core.inline import Inline, define
 from ..core.layout import ALIGNMENT
-from ..runtime import chosen_queue
+from ..runtime import Queue, chosen_queue
 
 if TYPE_CHECKING:
     from .binding import Binding
@@ -21,14 +21,15 @@ Attempt: TypeAlias = Callable[[tuple[Any, ...], Sequence[Any], Sequence[Any]], A
 _BODY = """\
 if {recognised}:
     {addressed}
-    queue = DEFAULT_QUEUE if {is_default} else own_queue()
+    queue = USUAL_QUEUE if {is_usual} else own_queue()
     if {aligned} and (chosen() is None or chosen() == queue) and {numeric}:
         {allocated}
+        {awaited}
         if {near}:
             schedule([{addresses}]).launch(queue, [{addresses}], scalars)
         else:
 {launched}
-        {written}
+        {reported}
         return {result}
 """
 _ATTEMPT = """\
@@ -70,7 +71,7 @@ def decline(options: tuple[Any, ...], arrays: Sequence[Any], scalars: Sequence[A
 
 
 class Shortcut:
-    """For arrays of one kind that share one stream."""
+    """For arrays of one kind that share one queue."""
 
     def __init__(self, binding: "Binding", arrays: Sequence[Any]) -> None:
         self._names = names = [f"array{slot}" for slot in range(len(binding.operation.operands))]
@@ -78,10 +79,11 @@ class Shortcut:
         self._scope = scope = {
             name: getattr(binding, name) for name in ("own_queue", "numbers", "schedule", "allocate")
         }
+        is_fixed = isinstance(binding.own_queue, Queue)
         scope |= {
             "OPTIONS": binding.options,
             "OWN_OPTIONS": binding.options[:-1],
-            "DEFAULT_QUEUE": binding.context.device.queue,
+            "USUAL_QUEUE": binding.own_queue if is_fixed else binding.context.device.queue,
             "chosen": chosen_queue.get,
         }
         kind = binding.kinds[0].recogniser(arrays)
@@ -98,10 +100,11 @@ class Shortcut:
         unaligned = " | ".join(f"p{slot} ^ {phases[slot]}" if phases[slot] else f"p{slot}" for slot in slots)
         outputs = names[binding.operation.inputs :]
         written = [] if binding.allocate else [kind.written.paste(scope, x=name) for name in outputs]
+        events = [kind.events.format(x=name) for name in names if binding.has_events]
         body = _BODY.format(
             recognised=kind.test.paste(scope, **{f"x{slot}": names[slot] for slot in slots}),
-            addressed="; ".join(f"p{slot} = {kind.address.format(x=names[slot])}" for slot in slots),
-            is_default=kind.is_default.paste(scope),
+            addressed="; ".join(f"p{slot} = {kind.address.paste(scope, x=names[slot])}" for slot in slots),
+            is_usual=is_fixed or kind.is_default.paste(scope),
             aligned=f"not ({unaligned}) & {ALIGNMENT - 1}",
             numeric=_numeric(binding).paste(scope),
             allocated=f"{names[last]}, p{last} = allocate({names[binding.lead]}, queue)"
@@ -109,7 +112,8 @@ class Shortcut:
             near=" or ".join(near) or False,
             addresses=addresses,
             launched=indent(getattr(launch, "inline", calling).paste(scope), " " * 12),
-            written=("\n" + " " * 8).join(written),
+            awaited=f"queue.wait_for({' + '.join(events)})" * bool(events),
+            reported=("\n" + " " * 8).join([*(f"queue.report_to({each})" for each in events), *written]),
             result=", ".join(outputs),
         )
         self._body = indent(body, " " * 8)

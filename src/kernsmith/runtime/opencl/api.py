@@ -22,20 +22,23 @@ import pyopencl as cl
 import pyopencl.array
 import pyopencl.tools
 
-__all__ = ["cl", "reporting"]
+__all__ = ["cl", "reported", "reporting"]
 
 _OUT_OF_MEMORY = cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Raise OpenCL's failures as kernsmith's."""
+    """Raise OpenCL's failures as kernsmith's. A warm call does so itself, which saves a microsecond."""
     try:
         yield
     except pyopencl.Error as error:
-        # Many drivers find room for a buffer only when a command first uses it.
-        kind = OutOfMemoryError if _code(error) in _OUT_OF_MEMORY else DeviceError
-        raise kind(f"OpenCL failed: {error}") from error
+        raise reported(error) from error
+
+
+def reported(error: Exception) -> Exception:
+    """Many drivers find room for a buffer only when a command first uses it."""
+    return (OutOfMemoryError if _code(error) in _OUT_OF_MEMORY else DeviceError)(f"OpenCL failed: {error}")
 
 
 def _code(error: Exception) -> int | None:

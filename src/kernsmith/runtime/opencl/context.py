@@ -1,11 +1,11 @@
 """One device in one OpenCL context: its programs and tables."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from ...codegen import Source, Step
@@ -13,8 +13,10 @@ from ...core.dtypes import HostArray
 from ...core.errors import DeviceError, OutOfMemoryError
 from ...core.recent import Living
 from ..base import Allocation, Context, Device, Launch, compiler_options, refuse_forked
-from .api import cl, reporting
+from .api import cl, reported, reporting
 from .memory import Address, BufferAllocation
+
+T = TypeVar("T")
 
 _building = Lock()
 """Not every compiler is safe in two threads at once: Oclgrind's corrupts the heap."""
@@ -24,8 +26,8 @@ _pack_offset = struct.Struct("q").pack
 @dataclass(eq=False)
 class _Program:
     kernel: Any
-    numbers: dict[int, bytes] = field(default_factory=dict)
-    """What its numeric arguments are set to."""
+    offsets: dict[int, int] = field(default_factory=dict)
+    """What those of its buffers are set to."""
     user: object = None
     """The launcher whose tables and sizes are set."""
 
@@ -35,7 +37,7 @@ class OpenCLContext(Context):
         super().__init__(device)
         self.handle, self._device_handle = handle, device_handle
         self.queues: Living[Any] = Living()
-        self._launching, self._largest_buffer = Lock(), device_handle.max_mem_alloc_size
+        self._launching, self.largest_buffer = Lock(), device_handle.max_mem_alloc_size
 
     def synchronize(self) -> None:
         for queue in self.queues:
@@ -45,33 +47,29 @@ class OpenCLContext(Context):
         for queue in self.queues:
             queue.pool.free_held()
 
-    @contextmanager
-    def allocating(self, nbytes: int) -> Iterator[int]:
-        """Gives the largest size of a buffer. OpenCL does not tell what is free, so errors give a bound."""
-        if nbytes > (most := self._largest_buffer):
-            raise self.out_of_memory(nbytes, f"at most {most:,} are free for one array")
-        try:
-            with reporting():
-                yield most
-        except MemoryError:
-            used = sum(queue.pool.active_bytes for queue in self.queues)
-            raise self.out_of_memory(nbytes, f"at most {self.device.memory - used:,} are free") from None
+    def allocated(self, nbytes: int, make: Callable[[], T]) -> T:
+        """If memory is short, try again without what the queues' pools keep.
 
-    def insisting(self, allocate: Callable[[], Allocation]) -> Allocation:
-        """If memory is short, try again without what the queues' pools keep."""
-        try:
-            return allocate()
-        except OutOfMemoryError:
+        OpenCL does not tell what is free, so errors give a bound.
+        """
+        if nbytes > self.largest_buffer:
+            raise self.out_of_memory(nbytes, f"at most {self.largest_buffer:,} are free for one array")
+        for _ in range(2):
+            try:
+                return make()
+            except cl.Error as error:
+                if not isinstance(failure := reported(error), OutOfMemoryError):
+                    raise failure from error
+            except MemoryError:
+                pass
             self.release_memory()
-            return allocate()
+        used = sum(queue.pool.active_bytes for queue in self.queues)
+        raise self.out_of_memory(nbytes, f"at most {self.device.memory - used:,} are free")
 
     def copy_of(self, data: HostArray) -> Allocation:
-        def allocate() -> Allocation:
-            with self.allocating(data.nbytes):
-                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-                return BufferAllocation(Address(cl.Buffer(self.handle, flags, hostbuf=data)))
-
-        return self.insisting(allocate)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        make = partial(cl.Buffer, self.handle, flags, hostbuf=data)
+        return BufferAllocation(Address(self.allocated(data.nbytes, make)))
 
     _constant = copy_of  # OpenCL itself keeps a buffer until the work on it is done
 
@@ -110,35 +108,35 @@ class OpenCLContext(Context):
             return program
 
     def _launcher(self, step: Step, program: _Program, tables: list[Allocation], slots: int) -> Launch:
-        places = [(buffer.layout.slot, buffer.layout.offset) for buffer in step.buffers]
-        parts = [(scalar.dtype.char, scalar.position, scalar.part) for scalar in step.scalars]
+        places = [(2 * i, each.layout.slot, each.layout.offset) for i, each in enumerate(step.buffers)]
+        parts = [
+            (index, struct.Struct(each.dtype.char).pack, each.position, each.part)
+            for index, each in enumerate(step.scalars, 2 * len(places))
+        ]
         constants = [table.address.buffer for table in tables]  # type: ignore[attr-defined]
         constants += [struct.pack("q" if step.wide else "i", size.value) for size in step.sizes]
         shape, first = ((step.groups * step.threads,), (step.threads,)), 2 * len(places) + len(parts)
-        kernel, numbers, mine = program.kernel, program.numbers, object()
-
-        def set_number(index: int, number: bytes) -> None:
-            if numbers.get(index) != number:
-                kernel._set_arg_buf(index, number)  # set_arg would try every kind of object first
-                numbers[index] = number
+        kernel, offsets, mine = program.kernel, program.offsets, object()
+        set_buffer, set_number = kernel.set_arg, kernel._set_arg_buf  # set_arg tries every kind of object
 
         def launch(queue: Any, addresses: list[Any], scalars: Sequence[complex]) -> None:
             refuse_forked()
             try:
                 with queue.turn, self._launching:
-                    for index, (slot, offset) in enumerate(places):
-                        kernel.set_arg(2 * index, (address := addresses[slot]).buffer)
-                        set_number(2 * index + 1, _pack_offset(address.offset + offset))
-                    for index, (code, position, part) in enumerate(parts, 2 * len(places)):
-                        set_number(index, struct.pack(code, getattr(scalars[position], part)))
+                    for index, slot, offset in places:
+                        set_buffer(index, (address := addresses[slot]).buffer)
+                        if offsets.get(index) != (start := address.offset + offset):
+                            set_number(index + 1, _pack_offset(start))
+                            offsets[index] = start
+                    for index, pack, position, part in parts:
+                        set_number(index, pack(getattr(scalars[position], part)))
                     if program.user is not mine:
                         program.user = None
                         for index, constant in enumerate(constants, first):
-                            (set_number if type(constant) is bytes else kernel.set_arg)(index, constant)
+                            (set_number if type(constant) is bytes else set_buffer)(index, constant)
                         program.user = mine
                     queue.queued(cl.enqueue_nd_range_kernel(queue.handle, kernel, *shape))
-            except cl.Error:
-                with reporting():  # only now, as it costs a good part of a launch
-                    raise
+            except cl.Error as error:
+                raise reported(error) from error
 
         return launch

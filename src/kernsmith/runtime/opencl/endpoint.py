@@ -73,36 +73,35 @@ class OpenCLEndpoint(Endpoint):
         return None if possible else "its OpenCL driver does not copy from host memory to host memory"
 
     def allocate(self, kind: Kind, nbytes: int, node: Node) -> Block:
+        return self.queue.context.allocated(nbytes, partial(self._allocate, kind, nbytes, node))
+
+    def _allocate(self, kind: Kind, nbytes: int, node: Node) -> Block:
         context, flags = self.queue.context.handle, cl.mem_flags.READ_WRITE
-        with self.queue.context.allocating(nbytes):
-            if kind is Kind.MANAGED:
-                shared = cl.fsvm_empty(context, nbytes, np.uint8, alignment=_SVM_ALIGNMENT)
-                return Block(kind, nbytes, np.asarray(shared), self)
-            if self.shares_memory:
-                block = Block(kind, nbytes, pages := node.pages(nbytes), None if kind.on_host else self)
-                block.locked = kind is Kind.PINNED and lock(pages)
-                return block
-            if kind is Kind.DEVICE:
-                return _DeviceBlock(cl.Buffer(context, flags, nbytes), self)
+        if kind is Kind.MANAGED:
+            shared = cl.fsvm_empty(context, nbytes, np.uint8, alignment=_SVM_ALIGNMENT)
+            return Block(kind, nbytes, np.asarray(shared), self)
+        if self.shares_memory:
+            block = Block(kind, nbytes, pages := node.pages(nbytes), None if kind.on_host else self)
+            block.locked = kind is Kind.PINNED and lock(pages)
+            return block
+        if kind is Kind.DEVICE:
+            return _DeviceBlock(cl.Buffer(context, flags, nbytes), self)
 
-            def pin() -> HostArray:
-                buffer = cl.Buffer(context, flags | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-                access = cl.map_flags.READ | cl.map_flags.WRITE
-                mapped: HostArray = cl.enqueue_map_buffer(self.queue.handle, buffer, access, 0, nbytes, "u1")[
-                    0
-                ]
-                return mapped
+        def pin() -> Any:
+            buffer = cl.Buffer(context, flags | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            return cl.enqueue_map_buffer(self.queue.handle, buffer, access, 0, nbytes, "u1")[0]
 
-            return Block(kind, nbytes, node.placing(pin))
+        return Block(kind, nbytes, node.placing(pin))
 
     def address(self, block: Block) -> Address:
         if isinstance(block, _DeviceBlock):
             return Address(block.buffer)
         if block.kind is Kind.MANAGED and block.owner is self:
             return Address(cl.SVM(block.host))
-        with self.queue.context.allocating(block.nbytes):
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-            return Address(cl.Buffer(self.queue.context.handle, flags, hostbuf=block.host))
+        context, flags = self.queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        make = partial(cl.Buffer, context.handle, flags, hostbuf=block.host)
+        return Address(context.allocated(block.nbytes, make))
 
     def stream(self) -> Stream:
         return _Stream(self)

@@ -5,6 +5,8 @@ from typing import Any
 from ..base import Allocation
 from .api import cl
 
+_PARENT = cl.mem_info.ASSOCIATED_MEMOBJECT
+
 
 class Address(int):
     """A buffer and a byte offset. As an integer it tells alignment and overlap, just as a pointer does."""
@@ -13,7 +15,7 @@ class Address(int):
     offset: int
 
     def __new__(cls, buffer: Any, offset: int = 0, origin: int | None = None) -> "Address":
-        address = super().__new__(cls, (_origin(buffer) if origin is None else origin) + offset)
+        address = int.__new__(cls, (_origin(buffer) if origin is None else origin) + offset)
         address.buffer, address.offset = buffer, offset
         return address
 
@@ -27,7 +29,7 @@ def _origin(buffer: Any) -> int:
         return 0
     if isinstance(buffer, cl.SVMPointer):
         return int(buffer.svm_ptr)
-    parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    parent = buffer.get_info(_PARENT)
     if parent is None:
         return int(buffer.int_ptr) << 64
     return _origin(parent) + int(buffer.get_info(cl.mem_info.OFFSET))

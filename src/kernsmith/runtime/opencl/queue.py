@@ -74,17 +74,19 @@ class OpenCLQueue(Queue):
             self.handle.flush()
 
     def allocate(self, nbytes: int) -> Allocation:
-        if self.pool.managed_bytes - self.pool.active_bytes > self.context.device.memory // POOL_SHARE:
-            self.pool.free_held()
-        return self.context.insisting(partial(self._allocate, max(nbytes, 1)))
+        pool, context, nbytes = self.pool, self.context, nbytes or 1
+        if pool.managed_bytes - pool.active_bytes > context.device.memory // POOL_SHARE:
+            pool.free_held()
+        if nbytes > context.largest_buffer // 2 and self._is_rounded_past_limit(nbytes):
+            make = partial(cl.Buffer, context.handle, cl.mem_flags.READ_WRITE, nbytes)
+        else:
+            make = partial(pool.allocate, nbytes)
+        with self.turn:
+            return BufferAllocation(Address(context.allocated(nbytes, make)))
 
-    def _allocate(self, nbytes: int) -> Allocation:
-        with self.turn, self.context.allocating(nbytes) as most:
-            if self.pool.alloc_size(self.pool.bin_number(nbytes)) > most:  # the pool rounds up
-                return BufferAllocation(
-                    Address(cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, nbytes))
-                )
-            return BufferAllocation(Address(self.pool.allocate(nbytes)))
+    def _is_rounded_past_limit(self, nbytes: int) -> bool:
+        most = self.context.largest_buffer
+        return nbytes > most or bool(self.pool.alloc_size(self.pool.bin_number(nbytes)) > most)
 
     def upload(self, data: HostArray) -> Allocation:
         return self.context.copy_of(data)
@@ -126,6 +128,8 @@ class OpenCLQueue(Queue):
     def wait_for(self, events: list[Any]) -> None:
         self._fence()
         own = self._own
+        if all(map(own.__contains__, map(id, events))):
+            return
         if foreign := [each for each in events if id(each) not in own and each.command_queue != self.handle]:
             with reporting():
                 for event in foreign:  # or a lazy driver might never start that work
