@@ -19,13 +19,13 @@ VIEWS = {
 }
 
 
-@pytest.fixture(params=["together", "singly"])
+@pytest.fixture(params=["together", "singly", "some of each"])
 def carried(request, any_limits, monkeypatch):
     """The results of the short path. No device borrows host memory, as a GPU does not."""
     results, carry = [], Ferry.carry
     monkeypatch.setattr(type(any_limits.queue), "borrow", lambda queue, data: None)
-    if request.param == "singly":
-        monkeypatch.setattr(ferry, "DOCK_BYTES", 0)
+    if request.param != "together":
+        monkeypatch.setattr(ferry, "_MOST_DOCKED", 0 if request.param == "singly" else 120)
     forget_bindings()
     monkeypatch.setattr(Ferry, "carry", lambda *each: results.append(carry(*each)) or results[-1])
     return results
@@ -48,6 +48,19 @@ def test_repeated_calls_return_new_results(carried):
     inputs = [random((5, 7), seed=seed) for seed in range(3)]
     for a, result in [(a, ks.blas.syrk(a, uplo="L")) for a in inputs]:
         assert np.allclose(result, np.tril(a.astype(float) @ a.T), atol=1e-5)
+    assert len(carried) == 2
+
+
+@pytest.mark.parametrize("routine", ["gemv", "ger"])
+def test_repeated_calls_with_large_and_small_operands(carried, routine):
+    for seed in range(3):
+        a, x, y = random((7, 9), seed=seed), random(9, seed=seed + 3), random(7, seed=seed + 6)
+        if routine == "gemv":
+            old = y.copy()
+            assert_product(ks.blas.gemv(a, x, y, beta=2)[:, None], a, x[:, None], 1, 2, old[:, None])
+        else:
+            old = a.copy()
+            assert_product(ks.blas.ger(y, x, a), y[:, None], x[None], 1, 1, old)
     assert len(carried) == 2
 
 

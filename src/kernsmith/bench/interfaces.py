@@ -86,7 +86,8 @@ def round_trip(case: Case, plain: bool) -> Callable[[], object]:
     """The transfers that another library needs to work on NumPy's arrays."""
     operation, (upload, download) = case.plan._binding.operation, _transfers(case)
     reads_output = operation.reads_output(case.plan._scalars) or operation.partial
-    sent = [_carrier(each) for name, each in case.host.items() if reads_output or name not in case.outputs]
+    operands = case.host | case.host_outputs  # as kernsmith has them, so that the caches favour neither
+    sent = [_carrier(each) for name, each in operands.items() if reads_output or name not in case.outputs]
     targets = [_carrier(each) for each in case.host_outputs.values()]
     results = [upload(each) for each in targets]
 

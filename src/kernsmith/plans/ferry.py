@@ -4,9 +4,9 @@ Staging a call takes several times as long as moving small arrays, so what it fo
 """
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Container, Sequence
+from functools import partial
 from itertools import accumulate, combinations, starmap
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ import numpy as np
 from ..arrays import Mirror
 from ..core.dtypes import HostArray
 from ..core.integers import round_up
-from ..runtime import Queue
+from ..runtime import Launch, Queue
 from ..runtime.base import DOCK_BYTES
 from .binding import Binding
 
 _ALIGNMENT = 256
+_MOST_DOCKED = 1 << 19
+"""Bytes. A larger array travels alone, since a driver's copy works on several pieces at once."""
 _MOST_COPIED_ON_CPU = 1 << 16
 """Bytes. A CPU device works on larger arrays where they lie."""
 
@@ -27,8 +29,10 @@ class Ferry:
     def __init__(self, binding: Binding, mirrors: Sequence[Mirror]) -> None:
         self._binding = weakref.ref(binding)  # the dispatcher decides how long its tables stay
         self._orders = [each.host.order for each in mirrors]
-        self._starts = [0, *accumulate(round_up(each.nbytes, _ALIGNMENT) for each in mirrors)]
-        self._docked: list[HostArray] = []
+        most = min(_MOST_DOCKED, DOCK_BYTES // len(mirrors) - _ALIGNMENT)
+        self._sizes = [round_up(each.nbytes, _ALIGNMENT) * (each.nbytes <= most) for each in mirrors]
+        self._starts = [0, *accumulate(self._sizes)]
+        self._docked: dict[int, HostArray] = {}
 
     @staticmethod
     def serves(binding: Binding, mirrors: Sequence[Any]) -> bool:
@@ -56,47 +60,54 @@ class Ferry:
         if not outputs:
             arrays = [*arrays, (np.zeros if operation.partial else np.empty)(target.shape, target.dtype)]
         read = len(arrays) if operation.partial or operation.reads_output(scalars) else first
-        launch, lock = binding.schedule(None).launch, binding.context.docking
-        if self._starts[-1] > DOCK_BYTES or not lock.acquire(blocking=False):
-            self._singly(queue, arrays, read, first, lambda addresses: launch(queue, addresses, scalars))
+        work = partial(self._work, queue, binding.schedule(None).launch, arrays, scalars, read, first)
+        starts, lock = self._starts, binding.context.docking
+        if not starts[-1] or not lock.acquire(blocking=False):
+            work(())
             return arrays[-1]
         try:
-            starts, docked = self._starts, self._docked or self._dock(binding)
-            for slot in range(read):
-                docked[slot][...] = arrays[slot]
-
-            def work(inputs: int, outputs: int) -> None:
-                bases = [inputs] * first + [outputs] * (len(arrays) - first)
-                launch(queue, [*map(add, bases, starts)], scalars)
-
-            queue.exchange(starts[read], work, range(starts[first], starts[-1]))
-            for slot in range(first, len(arrays)):
-                arrays[slot][...] = docked[slot]
+            docked = self._docked or self._dock(binding)
+            for slot, view in docked.items():
+                if slot < read:
+                    view[...] = arrays[slot]
+            queue.exchange(starts[read], partial(work, docked), range(starts[first], starts[-1]))
+            for slot, view in docked.items():
+                if slot >= first:
+                    arrays[slot][...] = view
         finally:
             lock.release()
         return arrays[-1]
 
-    def _dock(self, binding: Binding) -> list[HostArray]:
-        dock = binding.context.dock
-        self._docked = [
-            each.view(dock, start) for each, start in zip(binding.layouts, self._starts, strict=False)
-        ]
-        return self._docked
-
-    def _singly(
+    def _work(
         self,
         queue: Queue,
+        launch: Launch,
         arrays: Sequence[HostArray],
+        scalars: Sequence[complex],
         read: int,
         first: int,
-        work: Callable[[list[int]], None],
+        docked: Container[int],
+        *bases: int,
     ) -> None:
-        """Send the arrays before `read`, and bring back those from `first` on."""
-        moved = [array.transpose(order) for array, order in zip(arrays, self._orders, strict=True)]
-        blocks = [*map(queue.gather, moved[:read]), *(queue.allocate(each.nbytes) for each in moved[read:])]
-        work([each.address for each in blocks])
-        for slot in range(first, len(arrays)):
-            queue.scatter(blocks[slot].address, moved[slot])
+        """Launch. Of the arrays not docked, send those before `read`, and bring back those from `first` on."""
+        addresses, alone = [], []
+        for slot, array in enumerate(arrays):
+            if slot in docked:
+                addresses.append(bases[slot >= first] + self._starts[slot])
+            else:
+                moved = array.transpose(self._orders[slot])
+                block = queue.gather(moved) if slot < read else queue.allocate(moved.nbytes)
+                addresses.append(block.address)
+                alone.append((slot, moved, block))
+        launch(queue, addresses, scalars)
+        for slot, moved, block in alone:
+            if slot >= first:
+                queue.scatter(block.address, moved)
+
+    def _dock(self, binding: Binding) -> dict[int, HostArray]:
+        dock, places = binding.context.dock, zip(binding.layouts, self._starts, self._sizes, strict=False)
+        self._docked = {each.slot: each.view(dock, start) for each, start, size in places if size}
+        return self._docked
 
 
 def _can_write(outputs: Sequence[HostArray]) -> bool:

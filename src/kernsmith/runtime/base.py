@@ -31,7 +31,7 @@ MOST_CONTEXTS = 16
 """A program may keep making OpenCL contexts, each with hundreds of megabytes. Caches hold only the latest."""
 
 LARGE_TABLE = 1 << 18
-DOCK_BYTES = 1 << 18
+DOCK_BYTES = 4 << 20
 _LOAD = "load a new kernel; make the plan first, with ks.plan"
 
 open_contexts: Living[Context] = Living()
@@ -261,7 +261,8 @@ class Queue(ABC):
         dock = self.context.dock
         block = self.upload(dock[: max(sent, received.stop)])
         work(block.address, block.address)
-        self.download(block.address + received.start, dock[received.start : received.stop])
+        if received:
+            self.download(block.address + received.start, dock[received.start : received.stop])
 
     def borrow(self, data: HostArray) -> Allocation | None:
         """The host's own bytes as device memory, if the two are one. `download` makes writes visible."""

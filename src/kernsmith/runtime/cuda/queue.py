@@ -79,7 +79,8 @@ class CudaQueue(Queue):
         host, device = context.berths
         is_direct = start >= sent and len(received) <= _MOST_WRITTEN_DIRECTLY
         with context.current():
-            check(cu.cuMemcpyHtoDAsync(device, host, sent, stream))
+            if sent:
+                check(cu.cuMemcpyHtoDAsync(device, host, sent, stream))
             try:
                 work(device, host if is_direct else device)
                 if not is_direct:
