@@ -89,7 +89,7 @@ class Ferry:
         docked: Container[int],
         *bases: int,
     ) -> None:
-        """Launch. Of the arrays not docked, send those before `read`, and bring back those from `first` on."""
+        """Of the arrays not docked, send those before `read`, launch, and fetch those from `first` on."""
         addresses, alone = [], []
         for slot, array in enumerate(arrays):
             if slot in docked:
