@@ -220,6 +220,18 @@ def test_a_product_with_too_much_scratch_runs_in_panels(hopper, monkeypatch, bat
     assert_product(plan(a, b), a, b)
 
 
+@pytest.mark.parametrize(("engine", "dtype"), [(HOPPER, "float32"), (DOUBLES, "float64")])
+def test_a_last_panel_of_one_row(hopper, monkeypatch, engine, dtype):
+    """The copy engine reads the whole factor where it lies, but could not read a single row of it."""
+    columns, b = random((128, 260), dtype), random((128, 32), dtype, 1)
+    a, on_device = columns[:, :257].T, (ks.asarray(columns)[:, :257].T, ks.asarray(b))
+    config = {"ENGINE": engine, "SPLIT": 2, "PACKB": 0}
+    monkeypatch.setattr(
+        problem, "_MOST_SCRATCH", ks.plan(ks.matmul, *on_device, config=config).scratch_bytes - 1
+    )
+    assert_product(ks.plan(ks.matmul, *on_device, config=config)(*on_device).numpy(), a, b)
+
+
 @pytest.mark.parametrize(
     ("dtype", "k", "config", "message"),
     [

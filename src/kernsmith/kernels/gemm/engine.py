@@ -45,5 +45,9 @@ class Engine(ABC, Generic[C]):
     def suggestions(self) -> list[Settings]:
         return []
 
+    def scratch_bytes(self, config: C) -> int:
+        list(self.lower(config, arena := Arena()))
+        return arena.nbytes
+
     def splits(self) -> list[int]:
         return [split for split in SPLITS if 32 * (split - 1) <= self.product.sizes.k]

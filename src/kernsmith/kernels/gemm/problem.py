@@ -12,11 +12,11 @@ import numpy as np
 from ...codegen import Step
 from ...core.dtypes import HALVES, HostArray, float32, is_complex, promote, real_part
 from ...core.errors import ConfigError
-from ...core.integers import round_up
 from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import BOUNDLESS, Limits
 from ..family import Arena, Config, Judge, Key, Problem, Setting, Settings, ragged
 from .engine import Engine
+from .panels import axis_to_halve, halves
 from .portable import Portable, defaults
 from .product import ACCURACIES, PLAIN, SCALARS, Product, Sizes, is_deep
 from .reference import judge_product
@@ -113,16 +113,13 @@ class Gemm(Product, Problem[Config]):
         return [config.settings for _, _, config in ranked] + others
 
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        def scratch(gemms: Sequence[Gemm]) -> int:
-            return max(_scratch_bytes(kind(each, limits), config) for each in gemms)
-
-        kind, panels = _ENGINES[config.settings["ENGINE"]], [self]
-        if 8 * self.traffic > _MOST_SCRATCH and scratch(panels) > _MOST_SCRATCH:
-            panels = min([panels, *self._halvings()], key=scratch)
-        if panels == [self]:
+        kind, axis = _ENGINES[config.settings["ENGINE"]], None
+        if 8 * self.traffic > _MOST_SCRATCH:
+            axis = axis_to_halve(kind, self, config, limits, _MOST_SCRATCH)
+        if axis is None:
             yield from kind(self, limits).lower(config, arena)
             return
-        for panel in panels:
+        for panel in halves(self, axis):
             with arena.lending():
                 yield from panel.lower(config, limits, arena)
 
@@ -196,24 +193,11 @@ class Gemm(Product, Problem[Config]):
             raise ConfigError(f"ENGINE={number} needs {engine.unmet}")
         return engine
 
-    def _halvings(self) -> Iterator[list["Gemm"]]:
-        """The ways to cut it in two: across a batch axis, N or M."""
-        for axis in range(-self.target.ndim, 0):
-            extent, unit = self.target.shape[axis], 1 if axis < -2 else 256  # whole tiles, as well aligned
-            if (middle := round_up(extent, 2 * unit) // 2) < extent:
-                halves = self.stretch(axis, 0, middle), self.stretch(axis, middle, extent)
-                yield [half for half in halves if half.writes]
-
 
 class Offer(NamedTuple):
     time: float
     engine: Engine[Any]
     config: Config
-
-
-def _scratch_bytes(engine: Engine[Any], config: Config) -> int:
-    list(engine.lower(config, arena := Arena()))
-    return arena.nbytes
 
 
 def _offers(gemm: Gemm, limits: Limits, exhaustive: bool) -> Iterator[Offer]:
@@ -229,7 +213,7 @@ def _offers(gemm: Gemm, limits: Limits, exhaustive: bool) -> Iterator[Offer]:
                 )
                 if exhaustive or (
                     offer.time <= best
-                    and not (packs and _scratch_bytes(engine, config) > 2 * gemm.operand_bytes)
+                    and not (packs and engine.scratch_bytes(config) > 2 * gemm.operand_bytes)
                 ):
                     best = offer.time
                     yield offer
