@@ -17,6 +17,7 @@ from kernsmith.bench.routines import ROUTINES
 from kernsmith.bench.spec import _OPERATIONS
 from kernsmith.cli.commands import app_of
 from kernsmith.database.formats import own
+from kernsmith.kernels.gemm.engine import Engine
 
 APPS = {name: app_of([name]) for name in ("explain", "bandwidth", "db", "tune")}
 INTERNAL = re.compile(
@@ -180,6 +181,16 @@ def test_a_mistyped_problem_is_refused(words, cause, monkeypatch):
     monkeypatch.setattr("kernsmith.plans.tree._MOST_PARTS", 50)
     done = CliRunner().invoke(APPS["explain"], ["explain", "--target", "sm_90", *words.split()])
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", ["trmm 1000000x1000000", "matmul 1000000x1000000x1000000"])
+def test_a_huge_product_is_refused_without_trying_each_panel(words, monkeypatch):
+    tried, scratch_bytes = [], Engine.scratch_bytes
+    monkeypatch.setattr(Engine, "scratch_bytes", lambda *args: tried.append(args) or scratch_bytes(*args))
+    monkeypatch.setattr("kernsmith.plans.tree._MOST_PARTS", 1000)
+    done = CliRunner().invoke(APPS["explain"], ["explain", "--target", "sm_90", *words.split()])
+    assert (done.exit_code, "too many steps" in done.stderr) == (2, True)
+    assert len(tried) < 500  # some thousands, if the panels of one shape are not weighed together
 
 
 def test_a_huge_triangle_is_explained_without_listing_its_tiles(monkeypatch):

@@ -1,5 +1,7 @@
 """Halving a product that needs too much scratch. The panels keep the config of the whole."""
 
+from dataclasses import replace
+from functools import lru_cache
 from math import inf
 from typing import TypeVar
 
@@ -31,12 +33,7 @@ def axis_to_halve(
     """That which saves the most scratch, if the product needs more than `most` bytes and any saves some."""
 
     def scratch(panel: Product) -> float:
-        engine = kind(panel, limits)
-        try:  # a panel of one line is read along K, which the config may not allow
-            engine.constrain(config)
-        except ConfigError:
-            return inf
-        return engine.scratch_bytes(config)
+        return _scratch_bytes(kind, replace(panel, shift=0), config, limits)
 
     if (whole := scratch(product)) <= most:
         return None
@@ -44,3 +41,14 @@ def axis_to_halve(
     halved = {axis: max(map(scratch, halves(product, axis)), default=inf) for axis in axes}
     best = min(axes, key=halved.__getitem__)
     return best if halved[best] < whole else None
+
+
+@lru_cache(maxsize=1024)
+def _scratch_bytes(kind: type[Engine[C]], panel: Product, config: C, limits: Limits) -> float:
+    """Infinite where the config is illegal, as it may be for a panel of one line, which is read along K."""
+    engine = kind(panel, limits)
+    try:
+        engine.constrain(config)
+    except ConfigError:
+        return inf
+    return engine.scratch_bytes(config)

@@ -115,7 +115,8 @@ class Gemm(Product, Problem[Config]):
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
         kind, axis = _ENGINES[config.settings["ENGINE"]], None
         if 8 * self.traffic > _MOST_SCRATCH:
-            axis = axis_to_halve(kind, self, config, limits, _MOST_SCRATCH)
+            # Without their offsets, the thousands of like panels in a huge product are weighed once.
+            axis = axis_to_halve(kind, super().standalone(), config, limits, _MOST_SCRATCH)
         if axis is None:
             yield from kind(self, limits).lower(config, arena)
             return

@@ -145,24 +145,28 @@ def triangle_order(m: int, n: int, cut: Cut, operand: str, sign: int, shift: int
     """The tiles that hold some of a triangular target, or all of them with the deepest first."""
     tile_m, tile_n = np.indices((ceil_div(m, cut.m), ceil_div(n, cut.n)), np.int32).reshape(2, -1)
     if operand == "target":
-        columns, rows = _corners(m, n, cut, sign, shift)
+        # The corner of a tile that lies farthest into the triangle.
+        columns = np.arange(0, m, cut.m) + (cut.m - 1) * (sign > 0)
+        rows = np.arange(0, n, cut.n) + (cut.n - 1) * (sign < 0)
         order = np.lexsort((tile_m, tile_n, tile_m // cut.band))
-        order = order[(columns[tile_m] >= rows[tile_n])[order]]
+        order = order[(sign * (columns[tile_m] - rows[tile_n] - shift) >= 0)[order]]
     else:
         along, other = (tile_m, tile_n) if operand == "a" else (tile_n, tile_m)
         order = np.lexsort((-sign * along, other, -sign * along // min(cut.band, 4)))
-        for start in range(
-            cut.turn, len(order) * bool(cut.turn), 2 * cut.turn or 1
-        ):  # back and forth, to even out
-            order[start : start + cut.turn] = order[start : start + cut.turn][::-1].copy()
+        if cut.turn:  # every other turn runs backwards, which evens out the groups' shares
+            for start in range(cut.turn, len(order), 2 * cut.turn):
+                order[start : start + cut.turn] = order[start : start + cut.turn][::-1].copy()
     return np.stack([tile_m[order], tile_n[order]], axis=1)
 
 
-def _corners(m: int, n: int, cut: Cut, sign: int, shift: int) -> tuple[HostArray, HostArray]:
-    """For the tiles along M and along N. One holds some of a triangle if its first is at least its second."""
+def _count_in_triangle(m: int, n: int, cut: Cut, sign: int, shift: int) -> int:
+    """The tiles that `triangle_order` lists for a target, in a time that grows only with the shorter side."""
+    down, across = ceil_div(m, cut.m), ceil_div(n, cut.n)
+    if down > across:
+        return _count_in_triangle(n, m, cut._replace(m=cut.n, n=cut.m), -sign, -shift)
     columns = np.arange(0, m, cut.m) + (cut.m - 1) * (sign > 0)
-    rows = np.arange(0, n, cut.n) + (cut.n - 1) * (sign < 0)
-    return sign * columns, sign * (rows + shift)
+    on_diagonal = (columns - shift) // cut.n
+    return int(np.clip(on_diagonal + 1 if sign > 0 else across - on_diagonal, 0, across).sum())
 
 
 class Work(NamedTuple):
@@ -205,10 +209,10 @@ def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
     if product.triangular:
         inputs = m, n, cut, product.triangular, product.sign, product.shift
         order = Table("order", np.dtype("i4"), compute=triangle_order, inputs=inputs)
-        if kept:  # without listing them, which for a mistyped size could take minutes
-            columns, rows = _corners(m, n, cut, product.sign, product.shift)
-            tiles = int(np.searchsorted(np.sort(rows), columns, "right").sum())
-        reach = None if kept else Reach(product.triangular, triangle, cut[product.triangular == "b"], cut.k)
+        if kept:
+            tiles = _count_in_triangle(m, n, cut, product.sign, product.shift)
+        else:
+            reach = Reach(product.triangular, triangle, cut.m if product.triangular == "a" else cut.n, cut.k)
     batch, each = Grid.of("batch", sums.shape[:-2]), Size("part", part) if parts > 1 else None
     tiling = Tiling(batch, Divisor.of("tiles", tiles), order, Size("k", depth), each, reach, weights[0])
     return Work(tiling, prod(sums.shape[:-2]) * tiles, c, closing)
