@@ -44,6 +44,11 @@ def prime_factors(number: int) -> list[int]:
     return [*factors, number] if number > 1 else factors
 
 
+def largest_prime(number: int) -> int:
+    """Of its factors. 1 has none, and gives 1."""
+    return max(prime_factors(number), default=1)
+
+
 @lru_cache(maxsize=256)
 def divisors(number: int) -> tuple[int, ...]:
     small = [trial for trial in range(1, isqrt(number) + 1) if number % trial == 0]

@@ -10,10 +10,13 @@ from ...core.integers import ceil_div, prime_factors
 from ...core.layout import ALIGNMENT
 from ...core.limits import Limits
 from ..family import FLAG, VECTOR_WIDTHS, Config
+from ..occupancy import REGISTERS
 
 LARGEST_PRIME = 13
 """Of a smooth length."""
 LARGEST_RADIX = 64
+RADER_PRIMES = range(3, 1 << 16)
+"""Where the prime of Rader's algorithm must lie, since its tables have 16 bits for a place."""
 MOST_DIMENSIONS = 3
 """Of one kernel."""
 MOST_HELD = 64
@@ -104,7 +107,7 @@ class FftConfig(Config):
 
     def unrolled(self, radix: int, dtype: DType, on_cpu: bool = False) -> int:
         """The most butterflies that a work-item does at once."""
-        room = (65536 // self.THREADS - 16) * 4 // dtype.itemsize
+        room = (REGISTERS // self.THREADS - 16) * 4 // dtype.itemsize
         most = MOST_HELD if self.SLICES == 2 else 1 if on_cpu else min(MOST_UNROLLED, room)
         return max(1, most // radix)
 
@@ -172,11 +175,12 @@ class FftConfig(Config):
 
     def _constrain_rader(self, form: Form) -> None:
         self.require(
-            form[2:] == (False, "there") and len(form.lengths) == 1, "RADER is for complex 1-D transforms"
+            not form.real and form.way == "there" and len(form.lengths) == 1,
+            "RADER is for complex 1-D transforms",
         )
         prime = self.RADICES[1] if len(self.RADICES) == 3 else 1
         self.require(
-            2 < prime < 1 << 16 and prime_factors(prime) == [prime],
+            prime in RADER_PRIMES and prime_factors(prime) == [prime],
             "with RADER, the middle of three RADICES is an odd prime",
         )
         self.require(

@@ -7,12 +7,14 @@ from heapq import nsmallest
 from math import prod
 from typing import NamedTuple
 
+from ...codegen.ptx import WARP
 from ...core.integers import ceil_div, floor_power_of_two, round_up
 from ...core.limits import Limits
 from . import model
 from .config import LARGEST_RADIX, MOST_DIMENSIONS, MOST_HELD, MOST_UNROLLED, FftConfig
-from .model import Move, Work
+from .model import Move
 from .radices import rader_choices, radix_choices
+from .work import Work
 
 _AHEAD_KIB = 3072
 _CLUSTERED_BYTES = 48 << 10
@@ -25,11 +27,17 @@ class Rated(NamedTuple):
     config: FftConfig
 
 
+def by_duration(rated: Rated) -> float:
+    return rated.duration
+
+
 @lru_cache(maxsize=1024)
 def for_kernel(work: Work, limits: Limits, asked: FftConfig | None = None) -> Rated | None:
     """None if the work does not fit on chip. `asked` has the RADICES, RADER, GATHER and CLUSTER to use."""
     shapes = [asked] if asked else promising(work, limits, 4 if work.is_light else 6)
-    return min((each for shape in shapes for each in rated(work, limits, shape)), key=_duration, default=None)
+    return min(
+        (each for shape in shapes for each in _rated(work, limits, shape)), key=by_duration, default=None
+    )
 
 
 def shapes_of(work: Work, limits: Limits) -> list[FftConfig]:
@@ -61,30 +69,29 @@ def promising(work: Work, limits: Limits, count: int) -> list[FftConfig]:
         if limits.is_cpu:
             return _on_cpu(stages, moves, 1)
         widest = max(move.radix for move in moves) // (1 + work.form.real)
-        typical = model.Groups(1.1, 600, 2e6 / (10 + widest) * work.nbytes / _on_chip(work), 2)
+        resident_bytes = 2e6 / (10 + widest) * work.nbytes / _on_chip(work)
+        typical = model.Groups(padding=1.1, chain=600, resident_bytes=resident_bytes, bulk=2)
         return float(model.duration(stages, typical, _weights(work)))
 
     shapes = shapes_of(work, limits)
     if limits.is_cpu:
         return nsmallest(1, dict.fromkeys(_with_movers(work, shape) for shape in shapes), key=duration)
     chosen = nsmallest(count, shapes, key=duration)
-    if not work.is_light and _on_chip(work) * _row_choices(work, limits, 8)[-1] >= _CLUSTERED_BYTES:
-        for sizes in ((2, 3), (4, 5), (6, 7, 8)) if limits.cluster > 1 else ():
+    may_cluster = limits.cluster > 1 and not work.is_light
+    if may_cluster and _on_chip(work) * _row_choices(work, limits, limits.cluster)[-1] >= _CLUSTERED_BYTES:
+        widest_first = nsmallest(6 * count, shapes, key=lambda shape: (len(shape.RADICES), -shape.RADICES[0]))
+        for sizes in ((2, 3), (4, 5), (6, 7, 8)):
             clustered = (
                 replace(shape, CLUSTER=size)
-                for shape in nsmallest(
-                    6 * count, shapes, key=lambda shape: (len(shape.RADICES), -shape.RADICES[0])
-                )
+                for shape in widest_first
                 for size in sizes
-                if not (shape.RADER or shape.GATHER)
-                and len(shape.RADICES) > 1
-                and _shares_out(work.form.extents(shape.RADICES)[0], size)
+                if _shares_out(work, shape, size)
             )
             chosen += nsmallest(count // 2, clustered, key=duration)
     return chosen
 
 
-def rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
+def _rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
     """Sensible configs with a shape's radices, each with its modelled duration."""
     form, moves = work.form, model.moves_of(work.form, shape.RADICES, shape.RADER)
     stages, row_bytes = model.describe_stages(work, shape, moves), shape.shared_bytes(form)
@@ -129,10 +136,6 @@ def _prefetching_pays(work: Work, config: FftConfig, groups: model.Groups) -> bo
     return work.packed and not (work.nbytes > 64 << 10 and (groups.edge or groups.split_write))
 
 
-def _duration(rated: Rated) -> float:
-    return rated.duration
-
-
 def _weights(work: Work) -> model.Weights:
     return model.LIGHT if work.is_light else model.HEAVY
 
@@ -142,7 +145,11 @@ def _on_chip(work: Work) -> int:
     return prod(work.form.lengths) * work.form.dtype.itemsize // (1 + work.form.real)
 
 
-def _shares_out(extent: int, cluster: int) -> bool:
+def _shares_out(work: Work, shape: FftConfig, cluster: int) -> bool:
+    """Whether the groups of a cluster would get fair shares of the first stage's results."""
+    if shape.RADER or shape.GATHER or len(shape.RADICES) == 1:
+        return False
+    extent = work.form.extents(shape.RADICES)[0]
     return extent >= cluster and round_up(extent, cluster) <= 1.2 * extent
 
 
@@ -169,15 +176,13 @@ def _thread_choices(
     widest = max(radix for radix, _ in counts) // (1 + work.form.real)
     wanted = {count for radix, count in counts if radix > 1 and 2 * radix > widest} or {counts[0][1] // 4}
     if work.is_light:
-        return sorted(
-            {min(limits.max_threads, 512, round_up(max(count, least), model.WARP)) for count in wanted}
-        )
+        return sorted({min(limits.max_threads, 512, round_up(max(count, least), WARP)) for count in wanted})
     shares = {
         max(ceil_div(count, rounds), least // 2)
         for count in wanted
         for rounds in (1, 2, 3)[: 1 + count // 128]
     }
-    return sorted({min(limits.max_threads, round_up(max(1, count), model.WARP)) for count in shares})
+    return sorted({min(limits.max_threads, round_up(max(1, count), WARP)) for count in shares})
 
 
 def _with_movers(work: Work, shape: FftConfig) -> FftConfig:
@@ -185,9 +190,8 @@ def _with_movers(work: Work, shape: FftConfig) -> FftConfig:
     radices = tuple(radix for radix in shape.RADICES if radix > 1)
     if shape.RADER or not radices:
         return shape
-    time, frequency = (work.sink, work.source) if work.form.way == "back" else (work.source, work.sink)
     plain = len(work.form.lengths) == 1 and not work.form.real
-    head, tail = (not (side.columns and plain) for side in (time, frequency))
+    head, tail = (not (side.columns and plain) for side in work.ends)
     return FftConfig((1,) * head + radices + (1,) * (tail and work.form.way != "both"))
 
 

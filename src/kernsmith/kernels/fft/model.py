@@ -8,69 +8,22 @@ from functools import cache
 from math import gcd, log2, prod
 from typing import Any, NamedTuple
 
+from ...codegen.ptx import WARP
 from ...core.integers import ceil_div, prime_factors, round_up
-from .config import LARGEST_PRIME, FftConfig, Form
+from ..copy.config import SECTOR_BYTES
+from ..occupancy import QUARTERS, REGISTERS, RESERVED_BYTES, resident_warps
+from .config import FftConfig, Form
+from .stages import BANK_BYTES
+from .work import Side, Work
 
-WARP = 32
-REGISTERS = 65536
-"""Of a compute unit."""
-_SECTOR = 32
+_MOST_REGISTERS = 255
+"""Of a thread."""
+_MOST_WARPS, _MOST_GROUPS = 64, 32
+"""On a compute unit."""
 _UNITS_TOGETHER = 16
 """Among which a cluster is placed."""
-FILLING_BYTES = 32 << 20
-"""More than the largest groups hold, with one on each compute unit."""
 _LAUNCH_BYTES = 5 << 20
 """What could be copied in the time that one more launch adds."""
-
-
-class Side(NamedTuple):
-    """A transform's source or sink."""
-
-    points: int
-    itemsize: int
-    columns: bool
-    """Whether neighbouring transforms lie closer together than neighbouring points."""
-    aligned: bool
-    """Whether such columns' points are whole sectors apart."""
-    scattered: bool
-    """Whether a row's points are reordered on their way."""
-
-
-class Work(NamedTuple):
-    """All that a default depends on."""
-
-    form: Form
-    source: Side
-    sink: Side
-    batch: int
-    """Rounded up to a power of two, as far as a CPU's lanes care."""
-    packed: bool
-    """Whether the source's rows follow each other without gaps."""
-    gatherable: bool
-    few: int = 0
-    """The number of transforms, to a power of two, where they may be too few to fill a GPU. Otherwise 0."""
-
-    @property
-    def may_gather(self) -> bool:
-        """Whether GATHER can pay."""
-        ragged = self.sink.scattered or (self.form.real and self.form.way != "both")
-        return self.gatherable and ragged and not self.sink.columns
-
-    @property
-    def nbytes(self) -> int:
-        """Of one transform: the mean of what is read and what is written."""
-        return sum(side.points * side.itemsize for side in (self.source, self.sink)) // 2
-
-    @property
-    def columns(self) -> bool:
-        return self.source.columns or self.sink.columns
-
-    @property
-    def is_light(self) -> bool:
-        """Whether memory is all that a good config waits for."""
-        (length, *others), _, real, way = self.form
-        plain = not (others or real or self.columns) and way == "there"
-        return plain and length <= 4096 and max(prime_factors(length), default=1) <= LARGEST_PRIME
 
 
 class Weights(NamedTuple):
@@ -240,34 +193,33 @@ def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) 
 
 
 def describe_stages(work: Work, config: FftConfig, moves: list[Move]) -> Stages:
-    form, itemsize, ways = (
-        work.form,
-        work.form.dtype.itemsize,
-        1 + (work.form.way == "both" or bool(config.RADER)),
-    )
+    form, itemsize = work.form, work.form.dtype.itemsize
+    ways = 2 if form.way == "both" or config.RADER else 1
     extents = form.extents(config.RADICES)
     share = ceil_div(extents[0], config.CLUSTER)
     load = prod(extents[1:]) * share * config.CLUSTER * itemsize / work.nbytes
+    barriers = len(moves) - 1 + config.GATHER
     radices = config.RADER or [radix for _, radix in form.sequence(config.RADICES)]
+    odd_pitches = sum(prod(radices[i:]) * itemsize % BANK_BYTES > 0 for i in range(2, len(radices)))
     twiddled = [radix for radix in radices if radix > 1][: -len(form.lengths)]
-    tables = (ways - 1) * load + 2 * (form.way == "both" and work.source.points < form.lengths[0])
-    time, frequency = _runs(work, config, extents[0] if config.CLUSTER == 1 else share)
+    is_chirped = form.way == "both" and work.source.points < form.lengths[0]
+    tables = (ways - 1) * load + 2 * is_chirped
+    time, frequency = _runs(work, config, share)
+    instructions = sum(move.butterflies * move.instructions for move in moves)
+    instructions += 3 * config.GATHER * form.lengths[0]
     return Stages(
-        len(moves) - 1 + config.GATHER,
-        (len(moves) - 1 + config.GATHER) * load,
-        sum(prod(radices[i:]) * itemsize % 128 > 0 for i in range(2, len(radices))) * ways * load,
-        sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
-        bool(config.RADER),
-        (1 - 1 / config.CLUSTER) * ways * load,
-        log2(config.CLUSTER) ** (1 + form.real),
-        _waste(work.source, frequency if form.way == "back" else time),
-        0 if config.GATHER else _waste(work.sink, frequency if form.way == "there" else time),
-        (sum(move.butterflies * move.instructions for move in moves) + 3 * config.GATHER * form.lengths[0])
-        * itemsize
-        / work.nbytes
-        * (0.6 + 3.2 / itemsize),
-        itemsize > 8,
-        form.way == "both" and work.columns,
+        barriers=barriers,
+        exchanges=barriers * load,
+        odd_exchanges=odd_pitches * ways * load,
+        twiddles=sum((radix - 1).bit_length() / radix for radix in twiddled) * ways * load + tables,
+        scatters=bool(config.RADER),
+        remote=(1 - 1 / config.CLUSTER) * ways * load,
+        cluster=log2(config.CLUSTER) ** (1 + form.real),
+        read_waste=_waste(work.source, frequency if form.way == "back" else time),
+        write_waste=0 if config.GATHER else _waste(work.sink, frequency if form.way == "there" else time),
+        instructions=instructions * itemsize / work.nbytes * (0.6 + 3.2 / itemsize),
+        double=itemsize > 8,
+        response=form.way == "both" and work.columns,
     )
 
 
@@ -282,52 +234,60 @@ def describe_groups(
         sum(count * move.instructions for count, move in zip(each, moves, strict=True))
         for each in (counts, [round_up(count, WARP) for count in counts], rounds)
     )
-    held = max(
-        count * move.radix
-        for count, move in zip(rounds[: None if config.SLICES == 2 else 1], moves, strict=False)
-    )
-    widest = max(
-        extent for extent in (*form.extents(config.RADICES)[:: 1 + bool(config.RADER)], *config.RADER)
-    )
-    held //= 1 + (form.real and form.way != "back")
-    registers = round_up(18 + widest * (form.dtype.itemsize * 3 - 11) // 8 + min(held, 32 * config.SLICES), 8)
-    warps = min(64, REGISTERS // (4 * WARP * registers) * 4)
-    shared = 1024 + config.shared_bytes(form) * 17 // 16
-    residents = max(1, min(32, warps // ceil_div(threads, WARP), unit_shared_bytes // shared))
+    registers = _registers(form, config, moves, rounds)
+    by_registers = min(_MOST_WARPS, resident_warps(registers)) // ceil_div(threads, WARP)
+    shared = RESERVED_BYTES + config.shared_bytes(form) * 17 // 16  # with some padding
+    residents = max(1, min(_MOST_GROUPS, by_registers, unit_shared_bytes // shared))
     repeats = [(count - 1) * (move.radix > 1) for count, move in zip(rounds, moves, strict=True)]
-    share = (
-        ceil_div(form.extents(config.RADICES)[0], cluster) if cluster > 1 and len(form.lengths) == 1 else 0
-    )
-
-    most = [config.unrolled(move.radix, form.dtype) for move in moves]
+    unrolled = [config.unrolled(move.radix, form.dtype) for move in moves]
     code = sum(
-        move.instructions * (n if n <= m else 1) for move, n, m in zip(moves, rounds, most, strict=True)
+        move.instructions * (count if count <= most else 1)
+        for move, count, most in zip(moves, rounds, unrolled, strict=True)
     )
+    narrow_read, _ = _narrowness(form, config, work.source, in_frequency=form.way == "back")
+    narrow_write, split_write = _narrowness(form, config, work.sink, in_frequency=form.way == "there")
+    groups = Groups(
+        padding=issued / needed,
+        chain=chain,
+        resident_bytes=residents * nbytes,
+        bulk=log2(nbytes / 2048),
+        edge=(SECTOR_BYTES - gcd(nbytes, SECTOR_BYTES)) / nbytes * (not work.columns),
+        repeats=sum(repeats) / len(moves),
+        first_repeats=repeats[0],
+        narrow_read=narrow_read,
+        narrow_write=narrow_write,
+        split_write=split_write,
+        lonely=1 / residents,
+        spill=max(0, 1 - min(_MOST_REGISTERS, REGISTERS // round_up(threads, QUARTERS * WARP)) / registers),
+        code=max(0, code / 1000 - 1.5),
+        waits=log2(ceil_div(rounds[0], config.looped(moves[0].radix, form.dtype)))
+        * (rounds[0] > unrolled[0]),
+        crowding=max(0, residents * shared / unit_shared_bytes - 0.7),
+        unused=_UNITS_TOGETHER * residents % cluster / (_UNITS_TOGETHER * residents),
+    )
+    return groups, residents
 
-    def narrowness(side: Side, in_frequency: bool) -> tuple[float, float]:
-        """A sector over the length of a run, and the same where the runs end within sectors."""
-        run = side.itemsize * (rows if side.columns else share * in_frequency)
-        period = run if side.columns else side.itemsize * config.RADICES[0]
-        split = 1 - gcd(run, period, _SECTOR if side.aligned else side.itemsize) / _SECTOR
-        return run and _SECTOR / run, run and _SECTOR / run * split
 
-    return Groups(
-        issued / needed,
-        chain,
-        residents * nbytes,
-        log2(nbytes / 2048),
-        (_SECTOR - gcd(nbytes, _SECTOR)) / nbytes * (not work.columns),
-        sum(repeats) / len(moves),
-        repeats[0],
-        narrowness(work.source, form.way == "back")[0],
-        *narrowness(work.sink, form.way == "there"),
-        1 / residents,
-        max(0, 1 - min(255, REGISTERS // round_up(threads, 4 * WARP)) / registers),
-        max(0, code / 1000 - 1.5),
-        log2(ceil_div(rounds[0], config.looped(moves[0].radix, form.dtype))) * (rounds[0] > most[0]),
-        max(0, residents * shared / unit_shared_bytes - 0.7),
-        _UNITS_TOGETHER * residents % cluster / (_UNITS_TOGETHER * residents),
-    ), residents
+def _registers(form: Form, config: FftConfig, moves: list[Move], rounds: list[int]) -> int:
+    """Of a thread: for its widest butterfly, and for the points that it holds meanwhile."""
+    points = [count * move.radix for count, move in zip(rounds, moves, strict=True)]
+    held = (max(points) if config.SLICES == 2 else points[0]) // (1 + (form.real and form.way != "back"))
+    extents = form.extents(config.RADICES)
+    widest = max((*extents[::2], *config.RADER) if config.RADER else extents)
+    return round_up(18 + widest * (form.dtype.itemsize * 3 - 11) // 8 + min(held, 32 * config.SLICES), 8)
+
+
+def _narrowness(form: Form, config: FftConfig, side: Side, in_frequency: bool) -> tuple[float, float]:
+    """A sector over the length of a run, and the same where the runs end within sectors."""
+    if side.columns:
+        run = period = side.itemsize * config.ROWS
+    elif in_frequency and config.CLUSTER > 1 and len(form.lengths) == 1:
+        run = side.itemsize * form.extents(config.RADICES, config.CLUSTER)[0]
+        period = side.itemsize * config.RADICES[0]
+    else:
+        return 0, 0
+    split = 1 - gcd(run, period, SECTOR_BYTES if side.aligned else side.itemsize) / SECTOR_BYTES
+    return SECTOR_BYTES / run, SECTOR_BYTES / run * split
 
 
 def _runs(work: Work, config: FftConfig, share: int) -> tuple[int, int]:
@@ -347,7 +307,10 @@ def _waste(side: Side, points: int) -> float:
     access, run = WARP * side.itemsize, points * side.itemsize
     if side.columns or not run:
         return side.scattered and not side.columns
-    return side.scattered + max(1, access / run) * (1 - gcd(run, _SECTOR) / _SECTOR) * _SECTOR / access
+    return (
+        side.scattered
+        + max(1, access / run) * (1 - gcd(run, SECTOR_BYTES) / SECTOR_BYTES) * SECTOR_BYTES / access
+    )
 
 
 @cache

@@ -5,17 +5,18 @@ from dataclasses import replace
 from functools import lru_cache
 from heapq import nsmallest
 from itertools import permutations
-from math import prod
+from math import inf, prod
 from typing import TYPE_CHECKING
 
-from ...core.integers import divisors, prime_factors, smooth_from
+from ...core.integers import divisors, largest_prime, prime_factors, smooth_from
 from ...core.limits import Limits
+from ..copy.config import SECTOR_BYTES
 from ..family import Arena
 from . import chirp, passes
 from .config import LARGEST_PRIME, LARGEST_RADIX, MOST_DIMENSIONS, FftConfig
-from .defaults import Rated, for_kernel
+from .defaults import Rated, by_duration, for_kernel
 from .model import weight
-from .radices import effort, factorings, largest_prime
+from .radices import effort, factorings
 
 if TYPE_CHECKING:
     from .problem import Fft
@@ -28,27 +29,30 @@ _SHORT = 4096
 
 @lru_cache(maxsize=64)
 def best(problem: "Fft", limits: Limits) -> Rated:
+    """The dearer ways are weighed only while all that have been found are slow."""
+    if problem.is_cosine and len(problem.lengths) == 1:
+        return best(problem.as_fourier(), limits)
     if problem.is_cosine:
-        return (
-            best(problem.as_fourier(), limits)
-            if len(problem.lengths) == 1
-            else _in_passes(problem, FftConfig(INNER=1), limits)
-        )
-    options = [each for each in (_in_one_kernel(problem, limits),) if each]
+        return _in_passes(problem, FftConfig(INNER=1), limits)
+    options = [found] if (found := _in_one_kernel(problem, limits)) else []
     for length in paddings(problem, 3):
         if found := for_kernel(problem.as_filter(length).work, limits):
-            options.append(Rated(found.duration, replace(found.config, PADDED=length)))
-    is_short = prod(problem.lengths) <= _SHORT and not (problem.work.columns and not limits.is_cpu)
-    if not options or (min(options, key=_duration).duration > _TWO_PASSES and not is_short):
+            options.append(_padded_to(length, found))
+    is_short = prod(problem.lengths) <= _SHORT and (limits.is_cpu or not problem.work.columns)
+    if options and is_short:
+        return min(options, key=by_duration)
+
+    def least() -> float:
+        return min((each.duration for each in options), default=inf)
+
+    if least() > _TWO_PASSES:
         options += [_in_passes(problem, config, limits) for config in divisions(problem, limits, 3)]
-    if options and (least := min(options, key=_duration).duration) > 1.25 * _TWO_PASSES and not is_short:
-        shared = (_in_passes(problem, config, limits) for config in sharings(problem, limits))
-        options += [each for each in shared if each.duration < 0.9 * least]  # in place, they cost scratch
-    if not options or (min(options, key=_duration).duration > 2.5 * _TWO_PASSES and not is_short):
-        for length in paddings(problem, 1):
-            found = best(problem.as_filter(length), limits)
-            options.append(Rated(found.duration, replace(found.config, PADDED=length)))
-    return min(options, key=_duration)
+    if options and not is_short and least() > 1.25 * _TWO_PASSES:
+        shared = [_in_passes(problem, config, limits) for config in sharings(problem, limits)]
+        options += [each for each in shared if each.duration < 0.9 * least()]  # in place, they cost scratch
+    if not options or (not is_short and least() > 2.5 * _TWO_PASSES):
+        options += [_padded_to(each, best(problem.as_filter(each), limits)) for each in paddings(problem, 1)]
+    return min(options, key=by_duration)
 
 
 def paddings(problem: "Fft", count: int) -> list[int]:
@@ -88,12 +92,12 @@ def sharings(problem: "Fft", limits: Limits) -> list[FftConfig]:
 def _splits(problem: "Fft", limits: Limits, count: int) -> Iterator[tuple[int, ...]]:
     """A pass transforms columns, and wants room for several."""
     length, itemsize = problem.lengths[0], problem.dtype.itemsize
-    roomy = max(LARGEST_PRIME, min(4096, limits.shared_bytes // 32 // (1 + limits.is_cpu)))
+    roomy = max(LARGEST_PRIME, min(4096, limits.shared_bytes // SECTOR_BYTES // (1 + limits.is_cpu)))
     if (prime := largest_prime(length)) > roomy or prime == length:
         return
 
     def cost(split: tuple[int, ...]) -> float:
-        unaligned = sum(pitch * itemsize % 32 > 0 for pitch in (split[0], split[-1]))
+        unaligned = sum(pitch * itemsize % SECTOR_BYTES > 0 for pitch in (split[0], split[-1]))
         wasted = problem.kind != "complex" and 2 / split[0]
         return sum(effort(factor) + factor / 200 for factor in split) + unaligned + 30 * wasted
 
@@ -117,12 +121,12 @@ def _in_one_kernel(problem: "Fft", limits: Limits) -> Rated | None:
     return for_kernel(problem.work, limits) if strides[-1] == min(strides) else None
 
 
+def _padded_to(length: int, filtering: Rated) -> Rated:
+    return Rated(filtering.duration, replace(filtering.config, PADDED=length))
+
+
 def _in_passes(problem: "Fft", config: FftConfig, limits: Limits) -> Rated:
     parts = passes.parts(problem, config, Arena())
     few = bool(problem.work.few) and not limits.is_cpu
     total = sum(best(part, limits).duration * weight(part.work, part.count, few) for part in parts)
     return Rated(total / weight(problem.work, problem.count, few), config)
-
-
-def _duration(rated: Rated) -> float:
-    return rated.duration

@@ -9,19 +9,19 @@ from typing import Any
 from ...codegen import Step
 from ...core.dtypes import DType, HostArray, at_precision, real_part
 from ...core.errors import ConfigError
-from ...core.integers import ceil_power_of_two
+from ...core.integers import ceil_power_of_two, largest_prime
 from ...core.layout import Layout
 from ...core.limits import BOUNDLESS, Limits
 from ...core.overlap import share_rows
+from ..copy.config import SECTOR_BYTES
 from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from . import chirp, cosine, defaults, planner
 from .config import LARGEST_PRIME, LARGEST_RADIX, FftConfig, Form
-from .model import FILLING_BYTES, Side, Work
 from .passes import in_chunks
 from .ports import Axis, Port, Stored, are_columns, merged
-from .radices import largest_prime
 from .reference import judge_transform
 from .steps import step_for
+from .work import FILLING_BYTES, Side, Work
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Fft(Problem[FftConfig]):
             guide = port.guides[0]
             columns = are_columns(guide, len(self.batch) - 1, guide.ndim - 1, self.batch[-1])
             points = min(prod(shape), self._chirped or prod(shape))
-            aligned = not columns or guide.byte_strides[-1] % 32 == 0
+            aligned = not columns or guide.byte_strides[-1] % SECTOR_BYTES == 0
             return Side(points, dtype.itemsize, columns, aligned, cosine.scatters(port))
 
         source, sink = self._types

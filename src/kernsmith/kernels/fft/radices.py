@@ -4,18 +4,14 @@ from functools import lru_cache
 from itertools import permutations, product
 from math import log2
 
-from ...core.integers import divisors, prime_factors
-from .config import LARGEST_PRIME, LARGEST_RADIX
-from .model import Work
+from ...core.integers import divisors, largest_prime, prime_factors
+from .config import LARGEST_PRIME, LARGEST_RADIX, RADER_PRIMES
+from .work import Side, Work
 
 Radices = tuple[int, ...]
 
 _SHORT_RUN = 512
 """Bytes. Where a stage would touch memory in shorter runs, a stage that only moves data may pay."""
-
-
-def largest_prime(length: int) -> int:
-    return max(prime_factors(length), default=1)
 
 
 def radix_choices(work: Work, largest: int) -> list[Radices]:
@@ -28,25 +24,22 @@ def radix_choices(work: Work, largest: int) -> list[Radices]:
     first, *others = form.lengths
     slowest = _real_orders(first, largest) if form.real else _orders(first, largest)
     if others:
-        slowest = sorted(slowest, key=lambda each: (len(each), sum(each)))[:6]
-    rests = list(
-        product(*(sorted(_orders(n, largest), key=lambda each: (len(each), sum(each)))[:3] for n in others))
-    )
-    choices = []
+        slowest = _briefest(slowest, 6)
+    rests = list(product(*(_briefest(_orders(length, largest), 3) for length in others)))
+
+    def movers(side: Side, dimension: int, radix: int) -> list[Radices]:
+        """What may stand between a side and the stage next to it."""
+        is_short = dimension == len(others) and form.lengths[-1] * side.itemsize // radix < _SHORT_RUN
+        return [(), (1,)] if is_short and not side.columns else [()]
+
+    (time, frequency), choices = work.ends, []
     for order in (sum(rest, head) for head in slowest for rest in rests):
         sequence = form.sequence(order)
-        sides = (work.sink, work.source) if form.way == "back" else (work.source, work.sink)
-        heads, tails = (
-            [(), (1,)]
-            if not side.columns
-            and dimension == len(others)
-            and form.lengths[-1] * side.itemsize // radix < _SHORT_RUN
-            else [()]
-            for side, (dimension, radix) in zip(sides, (sequence[0], sequence[-1]), strict=True)
-        )
+        heads = movers(time, *sequence[0])
+        tails = [()] if form.way == "both" else movers(frequency, *sequence[-1])
         if form.real and not others and form.way != "back" and 8 < first < 4 * order[0]:
             heads = heads[-1:]  # each work-item would read a line of its own
-        choices += [head + order + tail for head in heads for tail in (tails if form.way != "both" else [()])]
+        choices += [head + order + tail for head in heads for tail in tails]
     return choices
 
 
@@ -54,16 +47,14 @@ def rader_choices(work: Work, largest: int) -> list[tuple[Radices, Radices]]:
     """Values of RADICES and RADER."""
     (length, *others), _, real, way = work.form
     prime = largest_prime(length)
-    if others or real or way != "there" or not LARGEST_PRIME < prime < 1 << 16:
+    if others or real or way != "there" or prime <= LARGEST_PRIME or prime not in RADER_PRIMES:
         return []
     if largest_prime(prime - 1) > LARGEST_RADIX:
         return []
     rest = length // prime
     outer = [(d, prime, rest // d) for d in divisors(rest) if max(d, rest // d) <= LARGEST_RADIX]
     outer = sorted(outer, key=lambda each: each[0] + each[2])[:4]
-    return list(
-        product(outer, sorted(_orders(prime - 1, largest), key=lambda each: (len(each), sum(each)))[:8])
-    )
+    return list(product(outer, _briefest(_orders(prime - 1, largest), 8)))
 
 
 def effort(length: int) -> float:
@@ -101,15 +92,18 @@ def factorings(length: int, count: int, largest: int, exceptional: int = 0) -> t
 
 @lru_cache(maxsize=1024)
 def _orders(length: int, largest: int) -> list[Radices]:
-    counts = range(fewest(length, largest), fewest(length, 13) + 1 + (length < 200))
+    """The most even factorings, each with every choice of its first and last radix."""
+    counts = range(fewest(length, largest), fewest(length, LARGEST_PRIME) + 1 + (length < 200))
     orders = []
     for count in counts:
         for factors in sorted(factorings(length, count, largest, LARGEST_RADIX), key=sum)[:3]:
-            for first, last in dict.fromkeys(permutations(factors, 2)) or [(length, 0)]:
+            if count == 1:
+                orders.append(factors)
+            for first, last in dict.fromkeys(permutations(factors, 2)):
                 middle = list(factors)
-                for radix in filter(None, (first, last)):
-                    middle.remove(radix)
-                orders.append(tuple(filter(None, (first, *middle, last))))
+                middle.remove(first)
+                middle.remove(last)
+                orders.append((first, *middle, last))
     return orders
 
 
@@ -119,9 +113,13 @@ def _real_orders(length: int, largest: int) -> list[Radices]:
     firsts = [
         radix for radix in firsts if radix <= 2 * largest and 3 * radix > min(firsts[-1], 2 * largest)
     ] or firsts
-    orders = [
+    return [
         (first, *rest)
         for first in firsts
         for rest in (sorted(_orders(length // first, largest), key=len)[:2] if first < length else [()])
     ]
-    return orders
+
+
+def _briefest(orders: list[Radices], count: int) -> list[Radices]:
+    """Those with the fewest stages, and then the most even ones."""
+    return sorted(orders, key=lambda each: (len(each), sum(each)))[:count]

@@ -5,11 +5,10 @@ from math import log2, prod, sqrt
 import numpy as np
 
 from ...core.dtypes import DType, HostArray, complex64, float32, real_part, unit_roundoff
-from ...core.integers import smooth_from
+from ...core.integers import largest_prime, smooth_from
 from ..family import Judge
 from .config import LARGEST_PRIME
 from .cosine import period
-from .radices import largest_prime
 from .twiddles import roots
 
 _OFFSETS = {"dct1": (0, 0), "dct2": (0, 1), "dct3": (1, 0), "dst1": (2, 2), "dst2": (2, 1), "dst3": (1, 2)}

@@ -13,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.integers import ceil_div
 from .config import FftConfig, Form
 
-_BANK_BYTES = 128
+BANK_BYTES = 128
+"""Of shared memory, after which its banks repeat."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def arrange(
     radix_axes = sorted(range(1, len(extents)), key=lambda axis: (dimensions[axis], axis), reverse=True)
     across = stages[0].order[-1] == 0 and extents[0] > 1 and len(stages[0].order) > 1
     nesting = [0, *radix_axes] if across else [*radix_axes, 0]
-    banks = min(32, _BANK_BYTES // itemsize)
+    banks = min(32, BANK_BYTES // itemsize)
 
     def strides_with(pads: dict[int, int]) -> tuple[list[int], int]:
         strides, size = [0] * len(extents), 1
@@ -150,5 +152,5 @@ def _passes(stage: Stage, strides: Sequence[int], banks: int) -> float:
     """How many turns one access takes on average, judged by the first few warps."""
     butterflies = np.arange(min(stage.count, 256))
     slots = butterflies // banks * banks + stage.project(butterflies, strides) % banks
-    phases = -(-len(butterflies) // banks)
+    phases = ceil_div(len(butterflies), banks)
     return float(np.bincount(slots, minlength=phases * banks).reshape(phases, banks).max(axis=1).mean())

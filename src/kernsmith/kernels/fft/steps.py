@@ -43,7 +43,7 @@ def step_for(problem: "Fft", config: FftConfig, limits: Limits) -> Step:
             port, name, limits, [prod(shape[axis:]) for axis in range(len(shape) + 1)], streaming
         )
 
-    time, frequency = (work.sink, work.source) if form.way == "back" else (work.source, work.sink)
+    time, frequency = work.ends
     columns = time.columns, (time if response else frequency).columns
     gathered = config.GATHER * problem.gatherable
     whole_sectors = not ((form.real and not gathered) or work.sink.columns or config.CLUSTER > 1)
