@@ -13,7 +13,11 @@ from ...core.dtypes import DType, complex128, float32, float64, is_complex, prom
 from ...core.layout import Layout
 from ..elementwise import INTEGER, Arithmetic, kinds_of
 from ..tracing import Node, Program
-from .ports import Late, Port, Run, Stored, Viewed, Wrapper
+from .ports import Late, Port, Run, Stored, Wrapper
+from .viewed import Viewed
+
+_HIGHEST_POWER = 64
+"""Up to which a whole exponent is worked out by products."""
 
 
 @dataclass(frozen=True)
@@ -203,9 +207,8 @@ def _alternates(node: Node, nodes: Sequence[Node]) -> bool:
 
 
 def _exponent(node: Node, nodes: Sequence[Node]) -> int | None:
-    exponent = nodes[node.operands[1]] if node.name == "power" else None
-    return (
-        exponent.detail[0]
-        if exponent and exponent.name == "integer" and abs(exponent.detail[0]) <= 64
-        else None
-    )
+    """Of a power, if it is a small whole number."""
+    if node.name != "power" or (exponent := nodes[node.operands[1]]).name != "integer":
+        return None
+    whole: int = exponent.detail[0]
+    return whole if abs(whole) <= _HIGHEST_POWER else None

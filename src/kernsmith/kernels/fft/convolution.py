@@ -9,10 +9,12 @@ from typing import Any
 
 from ...core.dtypes import DType
 from ...core.integers import ceil_div, smooth_from
+from ...core.layout import Layout
 from ...core.limits import Limits
 from ..composite import Composite
 from ..family import Arena, Config, Problem, Settings
 from . import passes
+from .config import MOST_DIMENSIONS
 from .ports import Axis, Bounded, Late, Port, Stored, padded
 from .problem import Fft
 from .radices import effort
@@ -47,20 +49,15 @@ class Convolution(Composite[ConvolutionConfig]):
         return sum(plane.nbytes for port in (self.signal, self.taps, self.sink) for plane in port.planes)
 
     def propose(self, limits: Limits, given: Settings) -> ConvolutionConfig:
-        choices = []
+        ndim, choices = len(self.starts), []
+        tried = 8 if ndim < 3 else 3 if ndim < 5 else 0  # blocks for each axis; every combination is weighed
         for whole, taps in zip(self._wholes, self._extents(self.taps), strict=True):
             smooth = nsmallest(12, smooth_from(ceil_div(whole, 2), (3, 5, 7)))
             single = min((2 * half for half in smooth), key=lambda length: length * (20 + effort(length)))
             blocks = [block for block in _BLOCKS if 1.3 * taps <= block < whole]
-            choices.append(
-                [
-                    single if whole > 1 else 1,
-                    *blocks[: 8 if len(self.starts) < 3 else 3 if len(self.starts) < 5 else 0],
-                ]
-            )
-        return ConvolutionConfig(min(product(*choices), key=lambda block: self._cost(block, limits))).updated(
-            given
-        )
+            choices.append([single if whole > 1 else 1, *blocks[:tried]])
+        cheapest = min(product(*choices), key=lambda block: self._cost(block, limits))
+        return ConvolutionConfig(cheapest).updated(given)
 
     def constrain(self, config: ConvolutionConfig, limits: Limits) -> None:
         taps = self._extents(self.taps)
@@ -73,8 +70,8 @@ class Convolution(Composite[ConvolutionConfig]):
 
     def lower(self, config: ConvolutionConfig, limits: Limits, arena: Arena) -> Iterator[Problem[Any]]:
         block, ndim, taps = config.BLOCK, len(self.starts), self._extents(self.taps)
-        batch, own_batch = (port.planes[0].shape[:-ndim] for port in (self.sink, self.taps))
-        first, kind = len(batch), "real" if self.real else "complex"
+        own_batch = self.taps.planes[0].shape[:-ndim]
+        first, kind = len(own_batch), "real" if self.real else "complex"
         half = (*block[:-1], block[-1] // 2 + 1 if self.real else block[-1])
         if prod((*own_batch, *half)) * self.dtype.itemsize > passes.MOST_SCRATCH and prod(own_batch) > 1:
             for part in self._halves():
@@ -91,7 +88,13 @@ class Convolution(Composite[ConvolutionConfig]):
             filled=taps,
         )
         yield transform.over((*own_batch, *block), range(first, first + ndim))
+        yield self._filtering(block, kind, spectrum)
 
+    def _filtering(self, block: tuple[int, ...], kind: str, spectrum: Layout) -> Fft:
+        """Each block of the signal is one transform of a batch. `spectrum` is that of the taps."""
+        ndim = len(block)
+        batch, half = self.sink.planes[0].shape[:-ndim], spectrum.shape[-ndim:]
+        first = len(batch)
         counts, hops, skips = zip(*self._tilings(block), strict=True)
         extents, results = self._extents(self.signal), self._extents(self.sink)
         axes = [
@@ -120,7 +123,7 @@ class Convolution(Composite[ConvolutionConfig]):
                 for length, hop, extent in zip(block, hops, extents, strict=True)
             ),
         )
-        yield filtering.over(shape, range(len(shape) - ndim, len(shape)))
+        return filtering.over(shape, range(len(shape) - ndim, len(shape)))
 
     def _halves(self) -> Iterator["Convolution"]:
         """Along the first axis on which the taps differ."""
@@ -157,7 +160,7 @@ class Convolution(Composite[ConvolutionConfig]):
         """The points filtered, and the taps' spectrum, each at about the time that this size takes."""
         size, ndim = prod(block), len(block)
         nbytes = size * self.dtype.itemsize // (1 + self.real)
-        if nbytes <= limits.shared_bytes // (8 if limits.is_cpu else 1.2) and ndim <= 3:
+        if nbytes <= limits.shared_bytes // (8 if limits.is_cpu else 1.2) and ndim <= MOST_DIMENSIONS:
             each = 0.45 + 0.07 * log2(size + 1) + nbytes / limits.shared_bytes + 8 / block[-1]
         else:
             each = 1.2 * max(3, 2 * ndim - 1) + 0.03 * log2(size)

@@ -79,11 +79,8 @@ class Exchange:
     def _places(self, stage: Stage, butterfly: Index) -> list[tuple[Memory, int]]:
         strides, reals = list(self._strides), self._reals
         if stage.axis < stage.real_axis:  # real points wait in pairs, in their butterfly's own places
-            digit, stride, strides[stage.real_axis] = (
-                stage.digit(butterfly, stage.real_axis),
-                strides[stage.real_axis],
-                0,
-            )
+            digit, stride = stage.digit(butterfly, stage.real_axis), strides[stage.real_axis]
+            strides[stage.real_axis] = 0
             place = stage.project(butterfly, strides) + digit // 2 * stride
             return [(self._shared.at(place * reals + digit % 2 * self._lanes), 0)]
         start, share = self._shared.at(stage.project(butterfly, strides) * reals), stage.extents[stage.axis]

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ...codegen import Complex, Index, Kernel, Number, Truth, both, least, within
 from ...core.integers import ceil_div
-from .config import FftConfig
 from .exchange import Exchange, SlicedExchange
 from .rows import Points, Rows
 from .stages import Stage, stages_of
@@ -86,7 +85,7 @@ def run(
 ) -> list[tuple[Index, Sequence[Number]]]:
     """One stage. Without an edge, its points come from the exchange or go there."""
     stage, config = move.stage, memory.config
-    if exchange and _move_in_blocks(k, memory, stage, exchange, config, source, sink):
+    if exchange and _move_in_blocks(k, memory, stage, exchange, source, sink):
         return []
     cluster = config.CLUSTER if stage.axis == 1 else 1
     count, held = ceil_div(stage.count, cluster), list[tuple[Index, Sequence[Number]]]()
@@ -106,32 +105,27 @@ def run(
     sizing = stage.radix, memory.dtype, k.limits.is_cpu
     for items in k.deal(count, config.unrolled(*sizing), config.looped(*sizing) if source else 1):
         numbers = [item + k.rank * count if cluster > 1 else item for item in items]
-        real = [
+        in_range = [
             both(item < count, cluster == 1 or number < stage.count)
             for item, number in zip(items, numbers, strict=True)
         ]
         butterflies = [within(number, stage.count) for number in numbers]
         # Every load is under way before the first butterfly waits for one.
         loads = [
-            k.only_if(both(is_real, source.exists(b)), partial(load, source, b)) if source else []
-            for is_real, b in zip(real, butterflies, strict=True)
+            k.only_if(both(is_inside, source.exists(b)), partial(load, source, b)) if source else []
+            for is_inside, b in zip(in_range, butterflies, strict=True)
         ]
         for i, butterfly in enumerate(butterflies):
-            active = both(real[i], not sink or sink.exists(butterfly))
+            active = both(in_range[i], not sink or sink.exists(butterfly))
             held.append((numbers[i], k.only_if(active, partial(work, butterfly, i, loads[i]))))
     return held
 
 
 def _move_in_blocks(
-    k: Kernel,
-    memory: Rows,
-    stage: Stage,
-    exchange: Exchange,
-    config: FftConfig,
-    source: Edge | None,
-    sink: Edge | None,
+    k: Kernel, memory: Rows, stage: Stage, exchange: Exchange, source: Edge | None, sink: Edge | None
 ) -> bool:
     """A CPU's stage of radix 1, where whole vectors can be moved. The last block overlaps the one before."""
+    config = memory.config
     view = memory.blocks(memory.source if source else memory.sink) if source or sink else None
     whole = 1 < config.LANES == config.ROWS <= 2 * stage.count and config.THREADS == config.SLICES == 1
     if not (view and whole and stage.radix == 1 and max(stage.dimensions) == stage.real_axis == 0):

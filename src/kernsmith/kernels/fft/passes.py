@@ -89,11 +89,9 @@ def _by_dimensions(problem: "Fft", inner: int, arena: Arena) -> list["Fft"]:
         filled=(),
         aliased=True,
     )
-    return [
-        there,
-        *[problem.over((*batch, *middle), outer_axes, **rest, sink=place, scale=1.0) for _ in range(cut > 0)],
-        back,
-    ]
+    if not cut:
+        return [there, back]
+    return [there, problem.over((*batch, *middle), outer_axes, **rest, sink=place, scale=1.0), back]
 
 
 def _sharing_a_dimension(problem: "Fft", inner: int, factors: Sequence[int], arena: Arena) -> list["Fft"]:
@@ -146,6 +144,7 @@ def _by_factors(problem: "Fft", factors: Sequence[int], arena: Arena) -> list["F
         return digits(port, extents, [prod(factors[:i]) for i in range(count)], count - 1)
 
     def between(number: int, inverse: bool | None = None) -> Port:
+        """The array between the passes. With a direction, its points are twiddled for this pass."""
         port = digits(place, extents, [prod(extents[:i]) for i in range(count)], number)
         if inverse is None or not number:
             return port
@@ -153,6 +152,7 @@ def _by_factors(problem: "Fft", factors: Sequence[int], arena: Arena) -> list["F
         return Rotated(port, *root_tables(prod(factors[: number + 1]), problem.dtype, inverse), weights)
 
     def one(number: int, source: Port, sink: Port, last: bool, **changes: Any) -> "Fft":
+        """The pass for one factor. The last to run applies the scale."""
         shape = (*problem.batch, *extents[:number:-1], *extents[:number][::-1], factors[number])
         settings = {
             "kind": "complex",
@@ -167,27 +167,19 @@ def _by_factors(problem: "Fft", factors: Sequence[int], arena: Arena) -> list["F
     def there(number: int) -> "Fft":
         if not number:
             return one(0, in_time(problem.source), between(0), False, kind=problem.kind)
-        last, sink = (
-            number == count - 1,
-            Mirrored(problem.sink, problem.lengths, factors[0]) if real else problem.sink,
-        )
-        return one(
-            number, between(number, problem.inverse), in_frequency(sink) if last else between(number), last
-        )
+        source = between(number, problem.inverse)
+        if number < count - 1:
+            return one(number, source, between(number), False)
+        sink = Mirrored(problem.sink, problem.lengths, factors[0]) if real else problem.sink
+        return one(number, source, in_frequency(sink), True)
 
     def spectrum(port: Port) -> Port:
         return in_frequency(Hermitian(port, problem.lengths) if real else port)
 
     def back(number: int, inverse: bool) -> "Fft":
         if not number:
-            return one(
-                0,
-                between(0),
-                in_time(problem.sink),
-                True,
-                kind="hermitian" if real else "complex",
-                inverse=inverse,
-            )
+            kind = "hermitian" if real else "complex"
+            return one(0, between(0), in_time(problem.sink), True, kind=kind, inverse=inverse)
         source = spectrum(problem.source) if number == count - 1 else between(number)
         return one(number, source, between(number, inverse), False, inverse=inverse)
 

@@ -89,11 +89,8 @@ class Rotated(Wrapper):
         def power(point: Index) -> Complex:
             return Complex.of(pack([self._power(j * point) for j in transforms]))
 
-        transforms, (start, step), picks = (
-            list(map(transform, runs)),
-            (runs[0].start[-1], runs[0].step[-1]),
-            runs[0].picks,
-        )
+        transforms = list(map(transform, runs))
+        start, step, picks = runs[0].start[-1], runs[0].step[-1], runs[0].picks
         factors = [power(start + picks[0] * step)] * (len(picks) if isinstance(step, int) and not step else 1)
         while len(factors) < len(picks):  # only the doublings come from the tables
             doubling = power(len(factors) * step)

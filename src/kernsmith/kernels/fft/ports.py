@@ -2,24 +2,21 @@
 
 A port maps positions to values. The innermost one is an array in memory; padding, symmetry, phases and users'
 callbacks wrap it, which is how they fuse into whichever kernel reads or writes it. Ports are plain values,
-until `on_device` turns their arrays and late integers into a kernel's parameters.
+until `viewed.py` turns their arrays and late integers into a kernel's parameters.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...codegen import Complex, Index, Kernel, Number, Scalar, Size, Table, Truth, both, cast, pack, unpack
-from ...codegen.values import from_parts, parts
-from ...core.dtypes import DType, at_precision, float32, float64
+from ...codegen import Complex, Index, Kernel, Number, Truth, both, pack, unpack
+from ...core.dtypes import DType
 from ...core.layout import Layout
-from ...core.limits import Limits
-from ..views import View
 
 EVERY_AXIS = 99
+"""The reach of a port that may look at any index."""
 
 
 class Late(int):
@@ -145,61 +142,6 @@ class Stored(Port):
 
 
 @dataclass(frozen=True)
-class Viewed(Port):
-    """What a Stored becomes in a kernel."""
-
-    planes: tuple[View, ...]
-
-    def read(self, run: Run) -> list[Number]:
-        planes = []
-        for view in self.planes:
-            first, stride = view.at(run.start), _dot(run.step, view.strides)
-            for i in run.picks if run.dry else ():
-                first.at(i * stride).prefetch(1)
-            dtype = at_precision(view.memory.dtype, run.dtype)
-            planes.append([cast(first[i * stride], dtype) for i in run.picks])
-        return planes[0] if len(planes) == 1 else [from_parts(pair) for pair in zip(*planes, strict=True)]
-
-    def write(self, run: Run, numbers: Sequence[Number]) -> None:
-        for which, view in enumerate(self.planes):
-            first, stride = view.at(run.start), _dot(run.step, view.strides)
-            for i, number in zip(run.picks, numbers, strict=True):
-                first[i * stride] = number if len(self.planes) == 1 else parts(Complex.of(number))[which]
-
-    def read_lanes(self, runs: Sequence[Run]) -> list[Complex]:
-        if (adjacent := self._adjacent(runs)) is False:
-            return super().read_lanes(runs)
-        run, view = runs[0], self.planes[0]
-        points = [Complex.of(run.k.variable(run.dtype, "point", len(runs))) for _ in run.picks]
-        for together in run.k.either(adjacent):
-            if together:
-                first, stride = view.at(run.start), _dot(run.step, view.strides)
-                run.k.assign(points, [pack(first.load(i * stride, len(runs))) for i in run.picks])
-            else:
-                run.k.assign(points, super().read_lanes(runs))
-        return points
-
-    def write_lanes(self, runs: Sequence[Run], numbers: Sequence[Number]) -> None:
-        run, view = runs[0], self.planes[0]
-        for together in run.k.either(self._adjacent(runs)):
-            if together:
-                first, stride = view.at(run.start), _dot(run.step, view.strides)
-                for i, number in zip(run.picks, numbers, strict=True):
-                    first.store(i * stride, unpack(number, len(runs)))
-            else:
-                super().write_lanes(runs, numbers)
-
-    def _adjacent(self, runs: Sequence[Run]) -> Truth:
-        """Whether the runs are columns side by side, which one vector access serves."""
-        (view, *others), first, last = self.planes, runs[0].start, runs[-1].start
-        if others or len(runs) == 1 or view.memory.dtype != runs[0].dtype:
-            return False
-        axis = max(axis for axis in range(len(first)) if first[axis] is not last[axis])  # the batch's last
-        stride = view.strides[axis]
-        return isinstance(stride, int) and stride == 1 and last[axis] >= first[axis] + len(runs) - 1
-
-
-@dataclass(frozen=True)
 class Wrapper(Port):
     """Unless it says otherwise, it looks only at the last index, and works on one point at a time."""
 
@@ -309,43 +251,6 @@ def padded(port: Port, filled: Sequence[int], shape: Sequence[int]) -> Port:
     return Bounded(port, tuple(highs)) if highs else port
 
 
-def on_device(
-    port: Port, name: str, limits: Limits, baked: Collection[int] = (), streaming: bool = False
-) -> Port:
-    """Strides that have a value in `baked` become constants."""
-    names = (f"{name}{number or ''}" for number in count())
-
-    def view(layout: Layout, constant: bool) -> View:
-        made = View.of(next(names), layout, constant=constant, baked=() if constant else baked)
-        return replace(made, memory=replace(made.memory, streaming=streaming))
-
-    def bind(part: Any) -> Any:
-        if isinstance(part, Stored):
-            return Viewed(tuple(view(plane, part.constant) for plane in part.planes))
-        if isinstance(part, Late):
-            return Size(next(names), int(part))
-        if isinstance(part, Scalar) and part.dtype == float64 and not limits.fp64:
-            return Scalar(part.code, float32, part.position, part.part)
-        if isinstance(part, Table):
-            return replace(part, name=next(names))
-        if isinstance(part, Port):
-            return replace(part, **{each.name: bind(getattr(part, each.name)) for each in fields(part)})  # type: ignore[arg-type, type-var]
-        return tuple(map(bind, part)) if type(part) is tuple else part
-
-    bound: Port = bind(port)
-    return bound
-
-
-def viewed(port: Port) -> Viewed:
-    """What has become of a port's base in a kernel."""
-    return port if isinstance(port, Viewed) else viewed(port.inner)  # type: ignore[attr-defined]
-
-
-def diverted(port: Port, base: Port) -> Port:
-    """The same wrappers around another base."""
-    return replace(port, inner=diverted(port.inner, base)) if isinstance(port, Wrapper) else base
-
-
 def _folded(layout: Layout, axes: Sequence[Axis], origin: Sequence[int]) -> Layout:
     """An axis from nowhere gets the stride it would have in a packed array, and so the same kernel."""
     made: list[tuple[int, int]] = []
@@ -354,30 +259,3 @@ def _folded(layout: Layout, axes: Sequence[Axis], origin: Sequence[int]) -> Layo
         made.insert(0, (size if extent is None else extent, stride * weight))
     start = sum(index * stride for index, stride in zip(origin, layout.byte_strides, strict=False))
     return replace(layout.with_axes(made), offset=layout.offset + start)
-
-
-def _dot(indices: Sequence[Index], strides: Sequence[Index]) -> Index:
-    return sum(index * stride for index, stride in zip(indices, strides, strict=True))
-
-
-def are_columns(layout: Layout, across: int, along: int, count: int) -> bool:
-    """Whether `count` neighbouring transforms lie closer together than neighbouring points."""
-    return count > 1 and 0 < abs(layout.strides[across]) < abs(layout.strides[along])
-
-
-def merged(ports: Sequence[Port], shape: Sequence[int], axes: Sequence[int], along: int) -> list[Axis]:
-    """The fewest axes that walk these, in the sink's order unless only the source has columns."""
-    source, sink = (port.guides[0] for port in ports[:2])
-    axes = [axis for axis in axes if shape[axis] > 1]
-    has_columns = [any(are_columns(each, axis, along, 2) for axis in axes) for each in (source, sink)]
-    guide = source if has_columns == [True, False] else sink
-    free = len(shape) - max(port.reach for port in ports)
-    found: list[Axis] = []
-    for axis in sorted(axes, key=lambda axis: -abs(guide.strides[axis])):
-        extent, outer = shape[axis], found[-1].old if found else None
-        if outer is not None and max(outer, axis) < free:
-            strides = [each.strides for port in ports for each in port.guides]
-            if all(each[outer] == each[axis] * extent for each in strides):
-                extent *= found.pop().extent or 1
-        found.append(Axis(axis, extent))
-    return found or [Axis(None, 1)]

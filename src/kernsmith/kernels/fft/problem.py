@@ -16,9 +16,10 @@ from ...core.overlap import share_rows
 from ..copy.config import SECTOR_BYTES
 from ..family import FLAG, VECTOR_WIDTHS, Arena, Judge, Key, Problem, Setting, Settings, ragged
 from . import chirp, cosine, defaults, planner
+from .batch import are_columns, merged
 from .config import LARGEST_PRIME, LARGEST_RADIX, FftConfig, Form
 from .passes import in_chunks
-from .ports import Axis, Port, Stored, are_columns, merged
+from .ports import Axis, Port, Stored
 from .reference import judge_transform
 from .steps import step_for
 from .work import FILLING_BYTES, Side, Work
@@ -106,11 +107,9 @@ class Fft(Problem[FftConfig]):
         layout = base.planes[0]
         row = prod(layout.shape[1:])
         packed = layout.strides == Layout.contiguous(layout.dtype, layout.shape).strides
-        return (
-            layout.with_axes([(self.count, row), (row, 1)])
-            if packed and 0 < row <= prod(self.lengths)
-            else None
-        )
+        if not (packed and 0 < row <= prod(self.lengths)):
+            return None
+        return layout.with_axes([(self.count, row), (row, 1)])
 
     @property
     def gatherable(self) -> int:
@@ -123,10 +122,12 @@ class Fft(Problem[FftConfig]):
 
     @cached_property
     def work(self) -> Work:
+        unpadded = chirp.length_behind(self.response)  # Bluestein's filter reads and writes no more
+
         def side(port: Port, shape: tuple[int, ...], dtype: DType) -> Side:
             guide = port.guides[0]
             columns = are_columns(guide, len(self.batch) - 1, guide.ndim - 1, self.batch[-1])
-            points = min(prod(shape), self._chirped or prod(shape))
+            points = min(prod(shape), unpadded or prod(shape))
             aligned = not columns or guide.byte_strides[-1] % SECTOR_BYTES == 0
             return Side(points, dtype.itemsize, columns, aligned, cosine.scatters(port))
 
@@ -135,30 +136,25 @@ class Fft(Problem[FftConfig]):
             self._form,
             side(self.source, self.source_shape, source),
             side(self.sink, self.sink_shape, sink),
-            min(16, ceil_power_of_two(self.count)),
-            self.packed_rows is not None,
-            self.gatherable > 0,
+            batch=min(max(VECTOR_WIDTHS), ceil_power_of_two(self.count)),
+            packed=self.packed_rows is not None,
+            gatherable=self.gatherable > 0,
         )
         is_few = self.count * work.nbytes < FILLING_BYTES and not work.is_light
         return work._replace(few=is_few * ceil_power_of_two(self.count))
 
     @cached_property
     def key(self) -> Key:
-        forms = " to ".join("columns" if side.columns else "rows" for side in self.work[1:3])
+        sides = self.work.source, self.work.sink
+        forms = " to ".join("columns" if side.columns else "rows" for side in sides)
         kind = f", {self.kind}" * (self.kind != "complex") + ", filter" * bool(self.response)
         layout = f"length {'x'.join(map(str, self.lengths))}, {forms}{kind}"
         return Key(self.family, self.dtype.name, "", layout, (self.count,))
 
     @property
     def flops(self) -> float:
-        size = prod(self.lengths)
-        return (
-            (5 if self.kind == "complex" else 2.5)
-            * (1 + bool(self.response))
-            * self.count
-            * size
-            * log2(size)
-        )
+        size, ways = prod(self.lengths), 2 if self.response else 1
+        return (5 if self.kind == "complex" else 2.5) * ways * self.count * size * log2(size)
 
     @property
     def traffic(self) -> int:
@@ -179,8 +175,15 @@ class Fft(Problem[FftConfig]):
         source, response, sink = chirp.chirped(
             self.kind, self.lengths[0], length, self.source, self.sink, self.dtype, self.inverse
         )
-        changes: dict[str, Any] = {"kind": "complex", "inverse": False, "lengths": (length,)}
-        return replace(self, source=source, sink=sink, response=response, **changes)
+        return replace(
+            self,
+            source=source,
+            sink=sink,
+            response=response,
+            kind="complex",
+            inverse=False,
+            lengths=(length,),
+        )
 
     def propose(self, limits: Limits, given: Settings) -> FftConfig:
         asked = FftConfig().updated(given)
@@ -195,13 +198,7 @@ class Fft(Problem[FftConfig]):
         if not asked.RADICES or self.is_cosine:
             config = planner.best(self, limits).config
         else:
-            shape = FftConfig(asked.RADICES, CLUSTER=asked.CLUSTER, GATHER=asked.GATHER, RADER=asked.RADER)
-            if not shape.RADER and max(shape.RADICES) > LARGEST_RADIX:
-                likely = defaults.promising(self.work, BOUNDLESS, 99)
-                shape = replace(shape, RADER=next((each.RADER for each in likely if each.RADER), ()))
-            shape.constrain_kernel(self.work.form, replace(limits, shared_bytes=BOUNDLESS.shared_bytes))
-            rated = defaults.for_kernel(self.work, limits, shape)
-            config = rated.config if rated else shape
+            config = self._with_radices(asked, limits)
         config = config.updated(
             {name: value for name, value in given.items() if value != () and name != "PADDED"}
         )
@@ -272,9 +269,9 @@ class Fft(Problem[FftConfig]):
     def suggestions(self, limits: Limits) -> list[Settings]:
         if self.is_cosine:
             return self.as_fourier().suggestions(limits) if len(self.lengths) == 1 else []
-        others: list[Settings] = [each.settings for each in planner.divisions(self, limits, 1)]
         if self.work.is_light:
             return []
+        others: list[Settings] = [each.settings for each in planner.divisions(self, limits, 1)]
         shapes = defaults.promising(self.work, limits, 4)
         others += [
             {name: each.settings[name] for name in ("RADICES", "RADER", "CLUSTER", "GATHER")}
@@ -316,11 +313,10 @@ class Fft(Problem[FftConfig]):
         """With enough rows for the error bound, which is for a batch."""
         size = prod(self.lengths)
         for most in (min(37 + 512 // size, 1 + (1 << 20) // size), min(4099, 1 + (1 << 22) // size)):
-            batch = [min(ragged(extent), 3) for extent in self.batch[:-1]] + [
-                min(ragged(self.batch[-1]), most)
-            ]
-            if prod(batch) * size >= 256 and tuple(batch) != self.batch:
-                yield self._plain(tuple(batch))
+            *outer, last = map(ragged, self.batch)
+            batch = (*(min(extent, 3) for extent in outer), min(last, most))
+            if prod(batch) * size >= 256 and batch != self.batch:
+                yield self._plain(batch)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         response = read(self.response.guides[0]) if self.response else None
@@ -328,6 +324,17 @@ class Fft(Problem[FftConfig]):
         return judge_transform(
             points, self.lengths, self.dtype, self.kind, self.inverse, self.scale, response
         )
+
+    def _with_radices(self, asked: FftConfig, limits: Limits) -> FftConfig:
+        """The rows and threads that suit the stages asked for."""
+        shape = FftConfig(asked.RADICES, CLUSTER=asked.CLUSTER, GATHER=asked.GATHER, RADER=asked.RADER)
+        if not shape.RADER and max(shape.RADICES) > LARGEST_RADIX:
+            likely = defaults.promising(self.work, BOUNDLESS, 99)
+            shape = replace(shape, RADER=next((each.RADER for each in likely if each.RADER), ()))
+        # SLICES, which is yet to be chosen, may halve the local memory.
+        shape.constrain_kernel(self.work.form, replace(limits, shared_bytes=BOUNDLESS.shared_bytes))
+        rated = defaults.for_kernel(self.work, limits, shape)
+        return rated.config if rated else shape
 
     def _plain(self, batch: tuple[int, ...]) -> "Fft":
         """The same work between packed arrays of the arithmetic's types, with nothing fused in."""
@@ -360,19 +367,12 @@ class Fft(Problem[FftConfig]):
         return Form(self.lengths, self.dtype, self.kind != "complex", way)  # type: ignore[arg-type]
 
     @property
-    def _chirped(self) -> int:
-        """Under Bluestein's algorithm, the points that are really read and written."""
-        return chirp.length_behind(self.response)
-
-    @property
     def _types(self) -> tuple[DType, DType]:
-        real_source, real_sink = (
-            self.kind not in ("complex", "hermitian"),
-            self.kind != "complex" and (self.kind != "real" or bool(self.response)),
-        )
-        return real_part(self.dtype) if real_source else self.dtype, real_part(
-            self.dtype
-        ) if real_sink else self.dtype
+        """Of the source's points, and of the sink's."""
+        real = real_part(self.dtype)
+        complex_source = self.kind in ("complex", "hermitian")
+        complex_sink = self.kind == "complex" or (self.kind == "real" and not self.response)
+        return self.dtype if complex_source else real, self.dtype if complex_sink else real
 
     def _shape(self, halved: bool) -> tuple[int, ...]:
         return (*self.lengths[:-1], self.lengths[-1] // 2 + 1) if halved else self.lengths
@@ -381,9 +381,7 @@ class Fft(Problem[FftConfig]):
         if len(self.lengths) > 1 or self.response:
             raise ConfigError("PADDED is for transforms of one dimension, and not for filters")
         least = chirp.shortest(self.kind, self.lengths[0])
-        config.require(
-            least <= config.PADDED <= 4 * least + 64, f"PADDED is from {least} to {4 * least + 64}"
-        )
+        config.require_within(range(least, 4 * least + 65), "PADDED")
         config.require(
             largest_prime(config.PADDED) <= LARGEST_PRIME, f"PADDED has no prime factor above {LARGEST_PRIME}"
         )

@@ -6,7 +6,6 @@ go through a circular filter. The stage before puts them in that order, and the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -65,12 +64,9 @@ def rader(k: Kernel, memory: Rows, prime: Prime, columns: tuple[bool, bool]) -> 
     source, sink = edges(k, memory, outer, prime.form.lengths)
 
     def twiddled(which: int, index: Index, points: Sequence[Complex]) -> Sequence[Complex]:
-        table = prime.twiddles[which]
-        return (
-            [point * factor for point, factor in zip(points, table.load(index), strict=True)]
-            if table
-            else points
-        )
+        if (table := prime.twiddles[which]) is None:
+            return points
+        return [point * factor for point, factor in zip(points, table.load(index), strict=True)]
 
     def before(butterfly: Index, points: Sequence[Complex]) -> Sequence[Number]:
         return twiddled(0, outer[0].time(butterfly, 0), dft(points, prime.inverse))
@@ -94,7 +90,7 @@ def rader(k: Kernel, memory: Rows, prime: Prime, columns: tuple[bool, bool]) -> 
 
     moves = [Move(outer[0], before), *prime.filter.moves(inner, respond), Move(outer[2], after)]
     memory.prefetch(k)
-    for move, _ in pairwise(moves):
+    for move in moves[:-1]:
         run(k, memory, move, exchange, source if move is moves[0] else None)
         k.barrier("global" if move is moves[0] else "shared")
     run(k, memory, moves[-1], exchange, sink=sink)

@@ -11,7 +11,8 @@ from ...codegen.values import parts
 from ...core.dtypes import DType, at_precision
 from ..views import Grid, View
 from .config import MOST_UNROLLED, FftConfig
-from .ports import Port, Run, Viewed, diverted, viewed
+from .ports import Port, Run
+from .viewed import Viewed, base_of, diverted
 
 
 class Points(NamedTuple):
@@ -53,19 +54,16 @@ class Rows:
         if not (size := self.gathered):
             yield self
             return
-        view, count = viewed(self.sink).planes[0], self.config.ROWS * size
+        view, count = base_of(self.sink).planes[0], self.config.ROWS * size
         tile = k.shared(at_precision(view.memory.dtype, self.dtype), count, "tile")
         yield replace(self, tile=tile)
         k.barrier("global")
         first = k.let(self._first(k, 0), "first")
-        start = (
-            view.at([first])
-            if all(type(each) is int for each in view.strides) and view.strides == (size, 1)
-            else None
-        )
-        end = (
-            count if count == size else k.let(least(self.batch.count - first, self.config.ROWS) * size, "end")
-        )
+        is_packed = all(type(each) is int for each in view.strides) and view.strides == (size, 1)
+        start = view.at([first]) if is_packed else None
+        end: Index = count
+        if self.config.ROWS > 1:
+            end = k.let(least(self.batch.count - first, self.config.ROWS) * size, "end")
 
         def place(item: Index) -> Memory:
             return (

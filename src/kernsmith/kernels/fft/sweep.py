@@ -65,9 +65,8 @@ class Sweep:
             return [points[0].real]
         if stage.axis > stage.real_axis:
             return self._twiddled(0, stage, butterfly, partial(dft, points, self.inverse))
-        reals = [
-            part for point in points for part in parts(point)[: stage.axis]
-        ]  # in pairs after a first stage
+        each = 1 if stage.axis == 1 else 2  # a stage that only moves them leaves them in pairs
+        reals = [part for point in points for part in parts(point)[:each]]
         return self._twiddled(0, stage, butterfly, partial(half_dft, reals[: stage.radix], self.inverse))
 
     def _back(self, stage: Stage, butterfly: Index, points: Sequence[Complex]) -> Sequence[Number]:
