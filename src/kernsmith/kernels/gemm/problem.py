@@ -1,7 +1,6 @@
 """A matrix product as a problem: its normal form, and which engine computes it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf, prod
@@ -81,11 +80,8 @@ class Gemm(Product, Problem[Config]):
 
     @property
     def flops(self) -> float:
-        return (
-            (1.0 if self.triangular else 2.0)
-            * prod(self.sizes)
-            * prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
-        )
+        parts = prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
+        return (1.0 if self.triangular else 2.0) * prod(self.sizes) * parts
 
     @property
     def traffic(self) -> int:
@@ -201,29 +197,39 @@ class Offer(NamedTuple):
     config: Config
 
 
-def _offers(gemm: Gemm, limits: Limits, exhaustive: bool) -> Iterator[Offer]:
-    """Each engine's default, or else ever faster ones whose scratch is at most twice the operands."""
-    best = inf
-    for engine in (kind(gemm, limits) for kind in _ENGINES.values() if exhaustive or kind.soonest < best):
-        with suppress(ConfigError):  # the device is too small for it
-            if not engine.unmet:
-                engine.constrain(config := engine.propose({}))
-                offer = Offer(engine.duration(config), engine, config)
-                packs = engine.number != Portable.number and (
-                    config.settings.get("PACKA") or config.settings.get("PACKB")
-                )
-                if exhaustive or (
-                    offer.time <= best
-                    and not (packs and engine.scratch_bytes(config) > 2 * gemm.operand_bytes)
-                ):
-                    best = offer.time
-                    yield offer
+def _offer(engine: Engine[Any]) -> Offer | None:
+    """Its default, unless it cannot do the product or the device is too small for it."""
+    if engine.unmet:
+        return None
+    try:
+        engine.constrain(config := engine.propose({}))
+    except ConfigError:
+        return None
+    return Offer(engine.duration(config), engine, config)
 
 
 def _ranked(gemm: Gemm, limits: Limits) -> list[Offer]:
-    return sorted(_offers(gemm, limits, exhaustive=True), key=lambda offer: offer.time)
+    offers = (_offer(kind(gemm, limits)) for kind in _ENGINES.values())
+    return sorted(filter(None, offers), key=lambda offer: offer.time)
 
 
 @lru_cache(maxsize=256)
 def _fastest(gemm: Gemm, limits: Limits) -> Offer:
-    return list(_offers(gemm, limits, exhaustive=False))[-1]
+    best: Offer | None = None
+    for kind in _ENGINES.values():
+        time = best.time if best else inf
+        offer = _offer(kind(gemm, limits)) if kind.soonest < time else None
+        if offer and offer.time <= time and _is_thrifty(offer, gemm):
+            best = offer
+    if best is None:
+        raise ConfigError("the device is too small for any default config of this product")
+    return best
+
+
+def _is_thrifty(offer: Offer, gemm: Gemm) -> bool:
+    """A tensor engine that packs may be the default only with scratch of at most twice the operands."""
+    _, engine, config = offer
+    packs = engine.number != Portable.number and (
+        config.settings.get("PACKA") or config.settings.get("PACKB")
+    )
+    return not packs or engine.scratch_bytes(config) <= 2 * gemm.operand_bytes

@@ -15,10 +15,9 @@ from ..scalars import Coefficient
 ACCURACIES = ("highest", "high", "tf32")
 """What a caller may accept for float32, the most accurate first."""
 
-
 SCALARS = ("alpha", "beta")
-"""The call's."""
 PLAIN = ("1", "0")
+"""The usual weights of a product: the call's scalars, or none."""
 
 
 @dataclass(frozen=True)

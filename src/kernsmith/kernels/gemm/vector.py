@@ -52,15 +52,8 @@ class Vector(Engine[VectorConfig]):
         if m == 1 and plain:
             yield Reduce.of("dot", [_first(product.a), x], _first(y))
         else:
-            yield Matvec.of(
-                Form("dense", k, m, k, m, transposed=True),
-                product.a,
-                x,
-                y,
-                product.alpha,
-                product.beta,
-                plain,
-            )
+            form = Form("dense", k, m, k, m, transposed=True)
+            yield Matvec.of(form, product.a, x, y, product.alpha, product.beta, plain)
 
 
 def _first(layout: Layout) -> Layout:

@@ -5,12 +5,14 @@ from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
+from ....codegen.ptx import WARP
 from ....core.dtypes import DType, is_complex
 from ....core.integers import ceil_div, ceil_power_of_two, floor_power_of_two, round_up
 from ....core.layout import ALIGNMENT
 from ....core.limits import Limits
+from ...occupancy import resident_warps
 from ..product import Sizes
-from .config import GemmConfig, Side
+from .config import GemmConfig
 
 
 class Tile(NamedTuple):
@@ -60,13 +62,9 @@ def tile_for(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
 
 def for_shallow(sizes: Sizes, dtype: DType, width: int, limits: Limits) -> GemmConfig | None:
     """With so little to sum, all that counts is that a warp's stores, `width` wide, lie side by side."""
-    if (
-        limits.is_cpu
-        or limits.max_threads < 128
-        or sizes.k >= (32 if width == 4 else 128)
-        or sizes.m < 96
-        or sizes.m * sizes.n < 1 << 16
-    ):
+    is_shallow = sizes.k < (32 if width == 4 else 128)
+    is_broad = sizes.m >= 96 and sizes.m * sizes.n >= 1 << 16
+    if limits.is_cpu or limits.max_threads < 128 or not (is_shallow and is_broad):
         return None
     config = arranged(Tile(512 // dtype.itemsize, 32, 8, 32, 4, 1), dtype)
     return replace(config, VWM=gcd(width, config.VWM), MDIMA=32)
@@ -92,7 +90,7 @@ def split_for(sizes: Sizes, config: GemmConfig, dtype: DType, limits: Limits) ->
     return min(splits, key=lambda split: _duration(sizes, config, dtype, limits, split))
 
 
-def packs(side: Side, other_extent: int, reads_well: bool, sizes: Sizes, limits: Limits) -> int:
+def packs(other_extent: int, reads_well: bool, sizes: Sizes, limits: Limits) -> int:
     """Packing costs a pass and a launch, which a factor earns back if it is read often enough."""
     reuse, work = (16, 1 << 19) if limits.is_cpu else (1024, 1 << 31)
     return int(not reads_well and other_extent >= reuse and sizes.m * sizes.n * sizes.k * sizes.batch >= work)
@@ -103,13 +101,12 @@ def residents(config: GemmConfig, dtype: DType, limits: Limits) -> int:
 
 
 def fitting(config: GemmConfig, dtype: DType) -> int:
-    """As many groups as 64 K registers hold, if each thread has room for its sums and what feeds them."""
+    """As many groups as the registers hold, if each thread has room for its sums and what feeds them."""
     rows, columns = config.MWG // config.MDIMC, config.NWG // config.NDIMC
     feeding = 2 * (rows + columns) + (config.MWG + config.NWG) * min(config.KWG, 8) // config.threads
     sums = rows * columns
     registers = max(128, (sums + max(sums, feeding)) * dtype.itemsize // 4)
-    warps = 16384 // (32 * registers) * 4  # each quarter of a unit holds whole warps
-    return max(1, min(8, 32 * warps // config.threads))
+    return max(1, min(8, WARP * resident_warps(registers) // config.threads))
 
 
 @lru_cache(maxsize=256)
@@ -117,7 +114,7 @@ def _rated(sizes: Sizes, dtype: DType, limits: Limits) -> list[tuple[float, Gemm
     if limits.is_cpu:
         config = _register_tile(sizes, dtype, limits)
         return [(_duration(sizes, config, dtype, limits), config)]
-    listed = _listed(dtype, limits) or [(GemmConfig(4, 4, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0), 1.0)]
+    listed = _listed(dtype, limits) or [(_for_one_work_item(4, 4, 1, 1), 1.0)]
     return [(_duration(sizes, config, dtype, limits, speed=speed), config) for config, speed in listed]
 
 
@@ -162,10 +159,8 @@ def arranged(tile: Tile, dtype: DType) -> GemmConfig:
         width = floor_power_of_two(min(widest, extent // computing, extent * tile.depth // threads))
         return max(1, min(threads, extent // width)), width
 
-    (loaders_m, width_m), (loaders_n, width_n) = (
-        arrange(tile.m, tile.threads_m),
-        arrange(tile.n, tile.threads_n),
-    )
+    loaders_m, width_m = arrange(tile.m, tile.threads_m)
+    loaders_n, width_n = arrange(tile.n, tile.threads_n)
     shape = tile.m, tile.n, tile.depth, gcd(tile.depth, 16), tile.threads_m, tile.threads_n
     return GemmConfig(*shape, loaders_m, loaders_n, width_m, width_n, STRM=1, STRN=1, SA=1, SB=1)
 
@@ -176,4 +171,10 @@ def _register_tile(sizes: Sizes, dtype: DType, limits: Limits) -> GemmConfig:
     sums = (24 if limits.simd_bytes == 64 else 12) // (1 + is_complex(dtype))
     vectors = min(floor_power_of_two(sums // 6), ceil_div(sizes.m, width))
     columns = min(sums // vectors, 8, sizes.n)
-    return GemmConfig(width * vectors, columns, 8, 2, 1, 1, 1, 1, width, 1, 0, 0, 0, 0, BAND=1)
+    return replace(_for_one_work_item(width * vectors, columns, 8, 2), VWM=width, BAND=1)
+
+
+def _for_one_work_item(m: int, n: int, depth: int, unrolled: int) -> GemmConfig:
+    """It reads both factors where they lie."""
+    alone = dict.fromkeys(("MDIMC", "NDIMC", "MDIMA", "NDIMB", "VWM", "VWN"), 1)
+    return GemmConfig(m, n, depth, unrolled, **alone, STRM=0, STRN=0, SA=0, SB=0)

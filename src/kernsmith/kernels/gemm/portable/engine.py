@@ -6,6 +6,7 @@ from math import gcd
 from typing import Any
 
 from ....codegen import Size, Step
+from ....codegen.ptx import WARP
 from ....core.dtypes import DType, at_precision, float64, is_complex, real_part
 from ....core.errors import ConfigError
 from ....core.integers import ceil_div
@@ -56,8 +57,10 @@ class Portable(Engine[GemmConfig]):
         self.constrain(plain)
         staged = config.SA and config.SB and 2 * plain.shared_bytes(self._itemsizes) <= limits.shared_bytes
         a, b = (
-            defaults.packs(side, other, self._reads_well(layout, side), sizes, limits)
-            for layout, side, other in zip((product.a, product.b), config.sides, sizes[1::-1], strict=True)
+            defaults.packs(other, self._reads_well(layout, side), sizes, limits)
+            for layout, side, other in zip(
+                (product.a, product.b), config.sides, (sizes.n, sizes.m), strict=True
+            )
         )
         split = defaults.split_for(sizes, config, dtype, limits)
         suited = {"DOUBLE": int(staged and not limits.is_cpu), "SPLIT": split, "PACKA": a, "PACKB": b}
@@ -71,22 +74,16 @@ class Portable(Engine[GemmConfig]):
 
     def effort(self, config: GemmConfig) -> model.Effort:
         product, (m, n, k) = self.product, (config.MWG, config.NWG, config.KWG)
-        parts, pairs = (
-            1 + is_complex(product.precision),
-            list(zip((product.a, product.b), config.sides, strict=True)),
-        )
-        copies = sum(
-            side.tile
-            * k
-            * (each.dtype.itemsize / ALIGNMENT if side.packed or self._reads_well(each, side) else 1)
-            for each, side in pairs
-        )
+        parts, copies = 1 + is_complex(product.precision), 0.0
+        for factor, side in zip((product.a, product.b), config.sides, strict=True):
+            in_vectors = side.packed or self._reads_well(factor, side)
+            copies += side.tile * k * (factor.dtype.itemsize / ALIGNMENT if in_vectors else 1)
         return model.Effort(
             model.COSTS["fma double" if real_part(product.precision) == float64 else "fma"],
             m=m,
             n=n,
             k=k,
-            warps=ceil_div(config.threads, 32),
+            warps=ceil_div(config.threads, WARP),
             residents=defaults.fitting(config, product.precision),
             stages=2,
             products=m * n * k * parts**2,
@@ -145,8 +142,8 @@ class Portable(Engine[GemmConfig]):
         depth, extent = layout.shape[-2:]
         dtype = at_precision(layout.dtype, product.precision)
         # Tiles are staged converted, and padded against bank conflicts, where shared memory has the room.
-        sizes = [at_precision(each.dtype, product.precision).itemsize for each in (product.a, product.b)]
-        roomy = config.shared_bytes((sizes[0], sizes[1]), ALIGNMENT) <= limits.shared_bytes
+        a, b = (at_precision(each.dtype, product.precision).itemsize for each in (product.a, product.b))
+        roomy = config.shared_bytes((a, b), ALIGNMENT) <= limits.shared_bytes
         common = Size("mn"[name == "b"], extent), side, dtype, dtype if roomy else layout.dtype
         if panels is not None:
             view = View.of(name, panels, side.width, constant=True)
@@ -185,7 +182,5 @@ def _pack(layout: Layout, tile: int, dtype: DType, arena: Arena) -> tuple[Layout
         if count and filled:
             source = layout.with_axes([*batch, (count, tile * stride), down, (filled, stride)])
             source = replace(source, offset=layout.offset + first * tile * stride * layout.dtype.itemsize)
-            target = panels.with_axes([*panels.axes[:-3], (count, panels.strides[-3]), *panels.axes[-2:]])
-            target = replace(target, offset=panels.offset + first * panels.byte_strides[-3])
-            copies.append(Copy.of(source, target))
+            copies.append(Copy.of(source, panels.stretch(-3, first, first + count)))
     return panels.broadcast((*layout.shape[:-2], *panels.shape[-3:])), copies

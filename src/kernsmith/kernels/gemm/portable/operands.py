@@ -74,15 +74,11 @@ class Staging:
             # Neighbours read along k. Their runs become columns of the tile.
             along = gcd(depth // width, k.threads)
             row, column = k.thread % along * width, k.thread // along
-            rows, columns = (
-                range(0, depth, along * width),
-                list[Index](range(0, side.tile, k.threads // along)),
-            )
+            rows = range(0, depth, along * width)
+            columns = list[Index](range(0, side.tile, k.threads // along))
         else:
-            share, count = (
-                side.share(k.thread % side.loaders, side.loaders),
-                depth * side.loaders // k.threads,
-            )
+            share = side.share(k.thread % side.loaders, side.loaders)
+            count = depth * side.loaders // k.threads
             row, column = k.thread // side.loaders * count, share.first
             rows, columns = range(count), share.offsets(width)
         row, column = k.let(row, "row"), k.let(column, "column")

@@ -67,9 +67,8 @@ class Sums:
             with k.when(not guarded or n + down < self._b.extent):
                 line, numbers = c.view.at([*batch, n + down, m]), self._numbers(column)
                 for i, along in enumerate(rows.offsets(width)):
-                    with k.when(
-                        not guarded or both(m + along < self._a.extent, c.keeps(n + down, m + along))
-                    ):
+                    exists = not guarded or both(m + along < self._a.extent, c.keeps(n + down, m + along))
+                    with k.when(exists):
                         c.write(k, line, along * c.view.strides[-1], numbers[i * width : (i + 1) * width])
 
     def _update_vectors(self, c: Writer, batch: Sequence[Index], m: Index, n: Index) -> None:
@@ -101,10 +100,6 @@ class Sums:
                 spilled.store(column * rows.size + i, numbers[i : i + rows.width])
         for y in k.loop(0, columns.size, name="y"):
             for x in k.loop(0, rows.size, name="x"):
-                position = [*batch, n + columns.offset(y), m + rows.offset(x)]
-                with k.when(
-                    both(
-                        position[-2] < self._b.extent, position[-1] < self._a.extent, c.keeps(*position[-2:])
-                    )
-                ):
-                    c.write(k, c.view.at(position), 0, [spilled[y * rows.size + x]])
+                at_n, at_m = n + columns.offset(y), m + rows.offset(x)
+                with k.when(both(at_n < self._b.extent, at_m < self._a.extent, c.keeps(at_n, at_m))):
+                    c.write(k, c.view.at([*batch, at_n, at_m]), 0, [spilled[y * rows.size + x]])

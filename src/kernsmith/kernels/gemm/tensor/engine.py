@@ -36,7 +36,7 @@ _PLANES = {"highest": (3,), "high": (2, 3), "tf32": (1, 2, 3)}
 _FILLINGS = np.array([0, 0.25, 0.5, 1, 2, 3, 4])
 """Groups on each compute unit."""
 
-_candidates: dict[Hashable, Any] = {}
+_candidates: dict[Hashable, tuple[list[Any], model.Effort]] = {}
 """For each kind of product, so that a new shape costs only the model's arithmetic."""
 
 
@@ -130,26 +130,11 @@ class TensorEngine(Engine[T]):
 
     def rated(self, given: Settings) -> Iterator[T]:
         """The tiles that are legal with the given settings, each with its best split, the fastest first."""
-        key = (
-            type(self),
-            self.limits,
-            self.dtype,
-            self.widens,
-            self.planes,
-            self.traits,
-            self._is_shallow,
-            self.is_brief,
-        )
-        configs, effort = (
-            self._legal(given)
-            if given
-            else _candidates.get(key) or _candidates.setdefault(key, self._legal({}))
-        )
-        splits = (
-            np.array([[each.SPLIT] for each in configs])
-            if "SPLIT" in given
-            else self.worthwhile_splits(effort)
-        )
+        configs, effort = self._legal(given) if given else self._usual()
+        if "SPLIT" in given:
+            splits = np.array([[each.SPLIT] for each in configs])
+        else:
+            splits = self.worthwhile_splits(effort)
         times = model.microseconds(self.product, effort, splits, self.limits)
         for i in np.argsort(times.min(axis=1), kind="stable"):
             yield replace(configs[i], SPLIT=int(splits[i, times[i].argmin()]))
@@ -233,9 +218,15 @@ class TensorEngine(Engine[T]):
         unit = (128 if run >= 256 else ALIGNMENT) // self.dtype.itemsize
         padded = arena.take(self.dtype, (*outer, round_up(run, unit)))
         rows = padded.cropped(source.shape)
-        return (rows.move_last(-2) if is_deep(factor) else rows).broadcast(factor.shape), Copy.of(
-            source, padded
-        )
+        packed = rows.move_last(-2) if is_deep(factor) else rows
+        return packed.broadcast(factor.shape), Copy.of(source, padded)
+
+    def _usual(self) -> tuple[list[T], model.Effort]:
+        """Those that are legal with no settings given."""
+        kind = self.dtype, self.widens, self.planes, self.traits, self._is_shallow, self.is_brief
+        if (key := (type(self), self.limits, kind)) not in _candidates:
+            _candidates[key] = self._legal({})
+        return _candidates[key]
 
     def _legal(self, given: Settings) -> tuple[list[T], model.Effort]:
         """What is found here must depend on no size, but for `_is_shallow` and `is_brief`."""

@@ -17,13 +17,14 @@ from .. import model
 from ..portable.config import GemmConfig
 from ..product import Product, as_stored, is_deep, row_alignment, without_repeats
 from . import planes
+from .arithmetic import Arithmetic
 from .config import HopperConfig
 from .engine import TensorEngine
 from .feeds import Feed, Strips
 from .finish import retry_config, room_bytes
 from .hopper_kernel import ROWS, gemm_hopper
 from .producer import WARPGROUP
-from .ring import ring_bytes
+from .ring import BARRIER_BYTES, ring_bytes
 
 
 class Hopper(TensorEngine[HopperConfig]):
@@ -39,14 +40,15 @@ class Hopper(TensorEngine[HopperConfig]):
         for count in self.planes:
             arithmetic = self.arithmetic(HopperConfig(self.number, 0, 0, 0, PLANES=count))
             deepest = 128 // arithmetic.element.itemsize
-            for across in range(32, 193 if arithmetic.promotes else 257, 16 * self.parts):
+            # Three planes of a wide tile leave no room for the deeper step.
+            depths = (deepest, 32) if count == 3 else (deepest,)
+            for across in range(32, _widest(arithmetic) + 1, 16 * self.parts):
                 for down, cluster in ((ROWS, 1), (2 * ROWS, 1), (2 * ROWS, 2)):
                     # Tiles that start within lines of the cache are too slow to load singly.
                     straddles = across > 128 and across % 64 and count == 1
                     worthwhile = across >= 128 if cluster > 1 else not straddles
                     if (across in (32, 64, 128) or down > ROWS) and worthwhile:
-                        # Three planes of a wide tile leave no room for the deeper step.
-                        for depth in (deepest, 32)[: 1 + (count == 3)]:
+                        for depth in depths:
                             tile = across // self.parts, down // self.parts, depth
                             yield HopperConfig(self.number, *tile, PLANES=count, CLUSTER=cluster)
 
@@ -55,7 +57,7 @@ class Hopper(TensorEngine[HopperConfig]):
         a, b = (int(self.must_pack(name, shape) or shape.packs(name)) for name in "ab")
         shape = replace(shape, PACKA=a, PACKB=b)
         spare = self.limits.shared_bytes - self.shared_bytes(replace(shape, STAGES=0))
-        return replace(shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + 16))))
+        return replace(shape, STAGES=max(2, min(8, spare // (self.stage_bytes(shape) + BARRIER_BYTES))))
 
     def constrain(self, config: HopperConfig) -> None:
         self._constrain_tile(config)
@@ -73,7 +75,7 @@ class Hopper(TensorEngine[HopperConfig]):
         config.require_within((rows, 2 * rows), "NWG")
         config.require_within([nbytes // arithmetic.element.itemsize for nbytes in (64, 128)], "KWG")
         config.require_within((1, 2), "CLUSTER")
-        most = (192 if arithmetic.promotes else 256) // self.parts
+        most = _widest(arithmetic) // self.parts
         config.require(
             config.MWG % 16 == 0 and 0 < config.MWG <= most, f"MWG is a multiple of 16 up to {most}"
         )
@@ -132,14 +134,8 @@ class Hopper(TensorEngine[HopperConfig]):
             replace(config, SPLIT=1, BAND=1),  # the source depends on neither
             self._room_bytes(config),
         )
-        yield Step(
-            gemm_hopper,
-            arguments,
-            schedule.turn.value * config.CLUSTER,
-            self._threads(config),
-            1,
-            config.CLUSTER,
-        )
+        groups = schedule.turn.value * config.CLUSTER
+        yield Step(gemm_hopper, arguments, groups, self._threads(config), residents=1, cluster=config.CLUSTER)
         yield from work.closing
 
     def _feed(
@@ -226,3 +222,8 @@ class TurnedHopper(Hopper):
 
     def __init__(self, product: Product, limits: Limits) -> None:
         super().__init__(product.turned(), limits)
+
+
+def _widest(arithmetic: Arithmetic) -> int:
+    """Real lines of a tile along M. Sums that leave the tensor cores take a second set of registers."""
+    return 192 if arithmetic.promotes else 256

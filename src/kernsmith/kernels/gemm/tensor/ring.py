@@ -9,10 +9,12 @@ from .finish import BYTE
 
 SWIZZLE_SPAN = 1024
 """Bytes after which a swizzle repeats. Tiles start at multiples of it."""
+BARRIER_BYTES = 16
+"""Of a stage's two barriers."""
 
 
 def ring_bytes(stages: int, stage_bytes: int) -> int:
-    return stages * (stage_bytes + 16) + SWIZZLE_SPAN
+    return stages * (stage_bytes + BARRIER_BYTES) + SWIZZLE_SPAN
 
 
 class Ring:
@@ -32,7 +34,10 @@ class Ring:
                 for barrier, count in ((self._full(stage), 1), (self._empty(stage), reading_warps * cluster)):
                     asm(f"mbarrier.init.shared::cta.b64 [$barrier], {count};", barrier=barrier)
             asm("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;")
-        k.meet() if cluster > 1 else k.barrier()
+        if cluster > 1:
+            k.meet()
+        else:
+            k.barrier()
         self._turn = Counter("turn")
 
     def claim(self) -> Index:
@@ -90,10 +95,10 @@ class Ring:
         return self._k.let(self._tiles + self._turn % self._stages * self._stage_bytes, "stage")
 
     def _full(self, turn: Index) -> Index:
-        return self._barriers + turn % self._stages * 16
+        return self._barriers + turn % self._stages * BARRIER_BYTES
 
     def _empty(self, turn: Index) -> Index:
-        return self._full(turn) + 8
+        return self._full(turn) + BARRIER_BYTES // 2
 
     def _wait(self, barrier: Index, lag: int) -> None:
         asm(

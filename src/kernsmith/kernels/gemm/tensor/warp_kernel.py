@@ -122,7 +122,10 @@ def _sum(
             following = read(step + 1, 0) if depth == depths[-1] else read(step, depth + depths.step)
             multiply(octets)
             octets = following
-        k.assign(chain(*held), chain(*octets)) if config.DOUBLE else arrive(puts)
+        if config.DOUBLE:
+            k.assign(chain(*held), chain(*octets))
+        else:
+            arrive(puts)
     asm("cp.async.wait_group 0;")
     k.barrier()
     if arithmetic.splits:

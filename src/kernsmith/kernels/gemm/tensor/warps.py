@@ -12,6 +12,7 @@ from ....codegen.ptx import WARP
 from ....core.dtypes import float32, float64, real_part
 from ....core.layout import ALIGNMENT
 from ...family import FLAG, Arena, Problem, Setting
+from ...occupancy import REGISTERS, RESERVED_BYTES, resident_warps
 from ...views import View
 from .. import model
 from ..portable.config import GemmConfig
@@ -58,9 +59,7 @@ class Warps(TensorEngine[WarpConfig]):
             if prod(warps) == 1:  # it would keep too few loads under way
                 continue
             depth = nbytes * parts // self.dtype.itemsize
-            depths = (depth, depth // 2)[
-                : 1 + (self.limits.shared_bytes < 1 << 16)
-            ]  # for a small local memory
+            depths = (depth, depth // 2) if self.limits.shared_bytes < 64 << 10 else (depth,)
             for k, stages in product(depths, (2,) if self._waits else (2, 3, 4)):
                 shape = WarpConfig(self.number, m, n, k, stages, self.planes[0])
                 shape = replace(shape, MWARPS=warps[0], NWARPS=warps[1], DOUBLE=int(is_double))
@@ -84,7 +83,7 @@ class Warps(TensorEngine[WarpConfig]):
         config.require(config.MWG % (OCTET * config.MWARPS) == 0, f"{OCTET} * MWARPS divides MWG")
         config.require(config.NWG % (rows * config.NWARPS) == 0, f"{rows} * NWARPS divides NWG")
         config.require(config.KWG % depth == 0, f"{depth} divides KWG")
-        most = min(_MOST_SUM_REGISTERS, 32768 // _threads(config))
+        most = min(_MOST_SUM_REGISTERS, REGISTERS // 2 // _threads(config))
         config.require(self._sum_registers(config) <= most, f"a thread's sums fill at most {most} registers")
         # With one block, ptxas 13 lets a step's first instruction read sums that the last has yet to write.
         blocks = config.MWG * config.NWG * self.parts**2 // (4 * _threads(config))
@@ -105,25 +104,11 @@ class Warps(TensorEngine[WarpConfig]):
         }
 
     def effort(self, config: WarpConfig) -> model.Effort:
-        m, n, k, real, nbytes = (
-            config.MWG,
-            config.NWG,
-            config.KWG,
-            real_part(self.dtype),
-            config.KWG * self.dtype.itemsize,
-        )
-        kind = (
-            "double"
-            if real == float64
-            else "split"
-            if config.PLANES > 1
-            else "odd halves"
-            if self._waits
-            else "half"
-        )
-        rounds = real == float32 and config.PLANES == 1
+        m, n, k, nbytes = config.MWG, config.NWG, config.KWG, config.KWG * self.dtype.itemsize
+        rounds = real_part(self.dtype) == float32 and config.PLANES == 1
+        copies = (m / self._copy_bytes[0] + n / self._copy_bytes[1]) * nbytes
         return model.Effort(
-            model.COSTS[f"mma {kind}"],
+            self._costs(config),
             m=m,
             n=n,
             k=k,
@@ -132,13 +117,18 @@ class Warps(TensorEngine[WarpConfig]):
             stages=config.STAGES,
             products=self.count_products(config),
             operands=(m * config.NWARPS + n * config.MWARPS) * k * self.parts * (3 if rounds else 1),
-            copies=(m / self._copy_bytes[0] + n / self._copy_bytes[1])
-            * nbytes
-            * (1 + self._is_crowded(config)),
+            copies=copies * (1 + self._is_crowded(config)),
             line_bytes=(nbytes, nbytes),
             width=self.store_width,
             packing=(2 * config.PACKA, 2 * config.PACKB),
         )
+
+    def _costs(self, config: WarpConfig) -> model.Costs:
+        if real_part(self.dtype) == float64:
+            return model.COSTS["mma double"]
+        if config.PLANES > 1:
+            return model.COSTS["mma split"]
+        return model.COSTS["mma odd halves" if self._waits else "mma half"]
 
     @cached_property
     def _copy_bytes(self) -> list[int]:
@@ -154,16 +144,17 @@ class Warps(TensorEngine[WarpConfig]):
     def _is_crowded(self, config: WarpConfig, spare: int = 0) -> bool:
         """Narrow copies pass through the cache that shared memory leaves over."""
         nbytes = self.shared_bytes(config)
-        most = min(self._unit_bytes // (nbytes + 1024), self._by_registers(config) + spare)
+        most = min(self._unit_bytes // (nbytes + RESERVED_BYTES), self._by_registers(config) + spare)
         return min(self._copy_bytes) < ALIGNMENT and most * nbytes > 190 << 10
 
     def _fitting(self, config: WarpConfig) -> int:
         """Groups on a compute unit."""
-        return max(1, min(self._unit_bytes // (self.shared_bytes(config) + 1024), self._by_registers(config)))
+        by_memory = self._unit_bytes // (self.shared_bytes(config) + RESERVED_BYTES)
+        return max(1, min(by_memory, self._by_registers(config)))
 
     @cached_property
     def _unit_bytes(self) -> int:
-        """A compute unit's shared memory, of which the driver takes 1 KB for each group."""
+        """A compute unit's shared memory."""
         return 1024 * {80: 164, 87: 164, 90: 228, 100: 228}.get(self.limits.capability, 100)
 
     def _by_registers(self, config: WarpConfig) -> int:
@@ -178,7 +169,7 @@ class Warps(TensorEngine[WarpConfig]):
         registers = (
             self._sum_registers(config) + lines // OCTET * words * (1 + config.DOUBLE) + 2 * waiting + 48
         )
-        return max(1, min(16, 16384 // (WARP * registers) * 4 * WARP // _threads(config)))
+        return max(1, min(16, resident_warps(registers) * WARP // _threads(config)))
 
     def shared_bytes(self, config: WarpConfig) -> int:
         finishing = room_bytes(config.MWARPS * config.NWARPS, self.product.precision, self._retry(config))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import gcd, inf
 
 from ....codegen import Step
+from ....codegen.ptx import WARP
 from ....core.dtypes import at_precision, promote
 from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT, Layout
@@ -16,9 +17,14 @@ from ..output import Output
 from ..product import as_stored, is_deep
 from .kernel import Stack, TinyConfig, gemm_tiny
 
-_LARGEST, _LARGEST_ON_CPU, _FEWEST = 64, 8, 32
+_LARGEST = 64
+"""Of m, n and k."""
+_LARGEST_ON_CPU, _FEWEST = 8, 32
+"""The same for a CPU's default, and the matrices in a batch for any default."""
 _LOCAL_BANDWIDTH = 125_000
 """Bytes a microsecond, on each compute unit."""
+_MOST_STAGED = 40 << 10
+"""Bytes of a group, by default."""
 _MOST_MOVED = 128
 """Elements of one operand that a work-item stages."""
 
@@ -35,29 +41,26 @@ class Tiny(Engine[TinyConfig]):
 
     def propose(self, given: Settings) -> TinyConfig:
         (m, n, k, _), limits, size = self.product.sizes, self.limits, self.product.precision.itemsize
-        if limits.is_cpu:
-            block = min(m, 8), min(n, 16 // min(m, 8))
-        else:
-            block = (
-                (m, 1)
-                if max(m, n) <= 4
-                else (2, 2)
-                if max(m, n) <= 7
-                else (4, 2 if max(m, n) <= (24 if size > 4 else 16) else 4)
-            )
+        along_m, along_n = self._block()
         config = TinyConfig(
-            self.number, min(m, block[0]), min(n, block[1]), 256, 1, int(not limits.is_cpu)
-        ).updated(given)
+            self.number,
+            min(m, along_m),
+            min(n, along_n),
+            MATRICES=256,
+            THREADS=1,
+            STAGED=int(not limits.is_cpu),
+        )
+        config = config.updated(given)
         config.require_within(range(1, 17), "MWI", "NWI")
         if limits.is_cpu and not config.STAGED:
             return config
         items, most = self._items(config), min(limits.max_threads, 256)
-        room = min(limits.shared_bytes, 40960) // (size * max(m * n, (m + n) * (k + 4)))
+        room = min(limits.shared_bytes, _MOST_STAGED) // (size * max(m * n, (m + n) * (k + 4)))
         whole = ALIGNMENT // gcd(ALIGNMENT, *(each * size for each in (m * n, m * k, n * k)))
         matrices = max(1, min(room, most // items, round_up(max(1, 128 // items), whole)))
         config = replace(config, MATRICES=matrices).updated(given)
         threads = config.MATRICES * max(items, ceil_div(max(m, n) * k, 32))
-        return replace(config, THREADS=min(limits.max_threads, round_up(threads, 32))).updated(given)
+        return replace(config, THREADS=min(limits.max_threads, round_up(threads, WARP))).updated(given)
 
     def constrain(self, config: TinyConfig) -> None:
         config.require_within(range(1, 17), "MWI", "NWI")
@@ -70,9 +73,7 @@ class Tiny(Engine[TinyConfig]):
             config.require(enough, "with STAGED, THREADS gives each block of each matrix a work-item")
             moved = config.MATRICES * max(each.size for each in stacks) <= _MOST_MOVED * config.THREADS
             config.require(moved, f"a work-item stages at most {_MOST_MOVED} elements of an operand")
-            a, b, c = (
-                round_up(config.MATRICES * each.size * each.dtype.itemsize, ALIGNMENT) for each in stacks
-            )
+            a, b, c = (each.staged_bytes(config.MATRICES) for each in stacks)
             shared_bytes = max(a + b, c)
         config.require_fit(config.THREADS, shared_bytes, self.limits)
 
@@ -85,11 +86,8 @@ class Tiny(Engine[TinyConfig]):
             return 0
         # Reads of local memory are what it can run short of, the more so where they are not vectors.
         reads = self._items(config) * (config.MWI + config.NWI) * k * product.precision.itemsize * batch
-        reading = (
-            reads
-            / (_LOCAL_BANDWIDTH * limits.compute_units)
-            * (1 if m % 4 or k % 4 else 1.3 if product.precision.itemsize > 4 else 0.6)
-        )
+        slowness = 1 if m % 4 or k % 4 else 1.3 if product.precision.itemsize > 4 else 0.6
+        reading = reads / (_LOCAL_BANDWIDTH * limits.compute_units) * slowness
         return 3 + max(reading, float(model.streaming(product.operand_bytes + product.target.nbytes, limits)))
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
@@ -106,6 +104,17 @@ class Tiny(Engine[TinyConfig]):
         c = Output(stacks[2].view, product.precision, *product.scalars())
         arguments = *stacks, c, Grid.of("batch", product.target.shape[:-2]), config
         yield Step(gemm_tiny, arguments, ceil_div(product.sizes.batch, config.MATRICES), config.THREADS)
+
+    def _block(self) -> tuple[int, int]:
+        """The elements of C for a work-item, along M and N."""
+        m, n, _, _ = self.product.sizes
+        if self.limits.is_cpu:
+            return min(m, 8), 16 // min(m, 8)
+        if max(m, n) <= 4:
+            return m, 1
+        if max(m, n) <= 7:
+            return 2, 2
+        return (4, 2) if max(m, n) <= (24 if self.product.precision.itemsize > 4 else 16) else (4, 4)
 
     def _items(self, config: TinyConfig) -> int:
         return ceil_div(self.product.sizes.m, config.MWI) * ceil_div(self.product.sizes.n, config.NWI)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ....codegen import Index, Kernel, Memory, Number, Truth, both, cast, choose, fma, least, nonzero
 from ....codegen.teams import retyped
 from ....core.dtypes import DType, promote
-from ....core.integers import ceil_div
+from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT
 from ...family import Config
 from ...views import Grid, View
@@ -52,6 +52,9 @@ class Stack:
     def size(self) -> int:
         return self.rows * self.pitch
 
+    def staged_bytes(self, matrices: int) -> int:
+        return round_up(matrices * self.size * self.dtype.itemsize, ALIGNMENT)
+
 
 class _Matrix(NamedTuple):
     """One of a stack, in either memory."""
@@ -72,14 +75,14 @@ class _Matrix(NamedTuple):
 def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid, config: TinyConfig) -> None:
     first = k.let(k.group * config.MATRICES, "first")
     count = k.let(least(batch.count - first, config.MATRICES), "count")
-    across, down = ceil_div(sums.run, config.MWI), ceil_div(sums.rows, config.NWI)
+    items = ceil_div(sums.run, config.MWI) * ceil_div(sums.rows, config.NWI)  # for each matrix
     if not config.STAGED:
-        for item in k.loop(k.thread, count * (across * down), k.threads, name="item"):
-            position = batch.split(first + item // (across * down))
+        for item in k.loop(k.thread, count * items, k.threads, name="item"):
+            position = batch.split(first + item // items)
             left, right = (
                 _Matrix(each.view.at(position), each.view.strides[-2:], each.view.width) for each in (a, b)
             )
-            block = _Block(k, a, b, sums, left.width, item % (across * down), config)
+            block = _Block(k, a, b, sums, left.width, item % items, config)
             writer = c.of(position)
             block.multiply(left, right, writer.alpha)
             for exists, row, column, numbers in block.vectors(c.view.width):
@@ -88,11 +91,9 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
         return
 
     # The sums take the place of the factors.
-    lengths = [
-        ceil_div(config.MATRICES * each.size * each.dtype.itemsize, ALIGNMENT) for each in (a, b, sums)
-    ]
+    a_bytes, b_bytes, sums_bytes = (each.staged_bytes(config.MATRICES) for each in (a, b, sums))
     staged = [k.shared(each.dtype, config.MATRICES * each.size, "staged") for each in (a, b)]
-    k.shared(sums.dtype, max(0, lengths[2] - sum(lengths[:2])) * ALIGNMENT // sums.dtype.itemsize, "spare")
+    k.shared(sums.dtype, max(0, sums_bytes - a_bytes - b_bytes) // sums.dtype.itemsize, "spare")
     staged.append(retyped(staged[0], sums.dtype, "sums"))
     moves = partial(_moves, k, batch, first, count, config.MATRICES)
     loaded = [
@@ -105,7 +106,7 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
             memory.store(move.spot, move.pointer.decode(fetched))
     k.barrier()
 
-    matrix = k.let(least(k.thread // (across * down), count - 1), "matrix")
+    matrix = k.let(least(k.thread // items, count - 1), "matrix")
     left, right, result = (
         _Matrix(
             memory.at(matrix * each.size),
@@ -114,10 +115,8 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
         )
         for each, memory in zip((a, b, sums), staged, strict=True)
     )
-    block, works = (
-        _Block(k, a, b, sums, left.width, k.thread % (across * down), config),
-        k.thread < count * (across * down),
-    )
+    block = _Block(k, a, b, sums, left.width, k.thread % items, config)
+    works = k.thread < count * items
     with k.when(works):
         block.multiply(left, right, c.alpha.at(batch.split(first + matrix)))
     k.barrier()
