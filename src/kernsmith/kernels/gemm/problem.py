@@ -1,7 +1,6 @@
 """A matrix product as a problem: its normal form, and which engine computes it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf, prod
@@ -12,11 +11,11 @@ import numpy as np
 from ...codegen import Step
 from ...core.dtypes import HALVES, HostArray, float32, is_complex, promote, real_part
 from ...core.errors import ConfigError
-from ...core.integers import round_up
 from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import BOUNDLESS, Limits
 from ..family import Arena, Config, Judge, Key, Problem, Setting, Settings, ragged
 from .engine import Engine
+from .panels import axis_to_halve, halves
 from .portable import Portable, defaults
 from .product import ACCURACIES, PLAIN, SCALARS, Product, Sizes, is_deep
 from .reference import judge_product
@@ -81,11 +80,8 @@ class Gemm(Product, Problem[Config]):
 
     @property
     def flops(self) -> float:
-        return (
-            (1.0 if self.triangular else 2.0)
-            * prod(self.sizes)
-            * prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
-        )
+        parts = prod(1 + is_complex(each.dtype) for each in (self.a, self.b))
+        return (1.0 if self.triangular else 2.0) * prod(self.sizes) * parts
 
     @property
     def traffic(self) -> int:
@@ -113,16 +109,14 @@ class Gemm(Product, Problem[Config]):
         return [config.settings for _, _, config in ranked] + others
 
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        def scratch(gemms: Sequence[Gemm]) -> int:
-            return max(_scratch_bytes(kind(each, limits), config) for each in gemms)
-
-        kind, panels = _ENGINES[config.settings["ENGINE"]], [self]
-        if 8 * self.traffic > _MOST_SCRATCH and scratch(panels) > _MOST_SCRATCH:
-            panels = min([panels, *self._halvings()], key=scratch)
-        if panels == [self]:
+        kind, axis = _ENGINES[config.settings["ENGINE"]], None
+        if 8 * self.traffic > _MOST_SCRATCH:
+            # Without their offsets, the thousands of like panels in a huge product are weighed once.
+            axis = axis_to_halve(kind, super().standalone(), config, limits, _MOST_SCRATCH)
+        if axis is None:
             yield from kind(self, limits).lower(config, arena)
             return
-        for panel in panels:
+        for panel in halves(self, axis):
             with arena.lending():
                 yield from panel.lower(config, limits, arena)
 
@@ -196,14 +190,6 @@ class Gemm(Product, Problem[Config]):
             raise ConfigError(f"ENGINE={number} needs {engine.unmet}")
         return engine
 
-    def _halvings(self) -> Iterator[list["Gemm"]]:
-        """The ways to cut it in two: across a batch axis, N or M."""
-        for axis in range(-self.target.ndim, 0):
-            extent, unit = self.target.shape[axis], 1 if axis < -2 else 256  # whole tiles, as well aligned
-            if (middle := round_up(extent, 2 * unit) // 2) < extent:
-                halves = self.stretch(axis, 0, middle), self.stretch(axis, middle, extent)
-                yield [half for half in halves if half.writes]
-
 
 class Offer(NamedTuple):
     time: float
@@ -211,34 +197,39 @@ class Offer(NamedTuple):
     config: Config
 
 
-def _scratch_bytes(engine: Engine[Any], config: Config) -> int:
-    list(engine.lower(config, arena := Arena()))
-    return arena.nbytes
-
-
-def _offers(gemm: Gemm, limits: Limits, exhaustive: bool) -> Iterator[Offer]:
-    """Each engine's default, or else ever faster ones whose scratch is at most twice the operands."""
-    best = inf
-    for engine in (kind(gemm, limits) for kind in _ENGINES.values() if exhaustive or kind.soonest < best):
-        with suppress(ConfigError):  # the device is too small for it
-            if not engine.unmet:
-                engine.constrain(config := engine.propose({}))
-                offer = Offer(engine.duration(config), engine, config)
-                packs = engine.number != Portable.number and (
-                    config.settings.get("PACKA") or config.settings.get("PACKB")
-                )
-                if exhaustive or (
-                    offer.time <= best
-                    and not (packs and _scratch_bytes(engine, config) > 2 * gemm.operand_bytes)
-                ):
-                    best = offer.time
-                    yield offer
+def _offer(engine: Engine[Any]) -> Offer | None:
+    """Its default, unless it cannot do the product or the device is too small for it."""
+    if engine.unmet:
+        return None
+    try:
+        engine.constrain(config := engine.propose({}))
+    except ConfigError:
+        return None
+    return Offer(engine.duration(config), engine, config)
 
 
 def _ranked(gemm: Gemm, limits: Limits) -> list[Offer]:
-    return sorted(_offers(gemm, limits, exhaustive=True), key=lambda offer: offer.time)
+    offers = (_offer(kind(gemm, limits)) for kind in _ENGINES.values())
+    return sorted(filter(None, offers), key=lambda offer: offer.time)
 
 
 @lru_cache(maxsize=256)
 def _fastest(gemm: Gemm, limits: Limits) -> Offer:
-    return list(_offers(gemm, limits, exhaustive=False))[-1]
+    best: Offer | None = None
+    for kind in _ENGINES.values():
+        time = best.time if best else inf
+        offer = _offer(kind(gemm, limits)) if kind.soonest < time else None
+        if offer and offer.time <= time and _is_thrifty(offer, gemm):
+            best = offer
+    if best is None:
+        raise ConfigError("the device is too small for any default config of this product")
+    return best
+
+
+def _is_thrifty(offer: Offer, gemm: Gemm) -> bool:
+    """A tensor engine that packs may be the default only with scratch of at most twice the operands."""
+    _, engine, config = offer
+    packs = engine.number != Portable.number and (
+        config.settings.get("PACKA") or config.settings.get("PACKB")
+    )
+    return not packs or engine.scratch_bytes(config) <= 2 * gemm.operand_bytes
