@@ -14,6 +14,7 @@ from .memory import Memory
 from .values import Real, Value, define, spell
 
 WARP = 32
+BYTE: DType = np.dtype("u1")
 WORD: DType = np.dtype("u4")
 
 _CONSTRAINTS = {"f4": "f", "f8": "d", "u4": "r", "u8": "l"}

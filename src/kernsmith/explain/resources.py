@@ -13,9 +13,10 @@ from ..core.errors import DeviceError
 from ..core.host import usable_cores
 from ..core.integers import ceil_div, round_up
 from ..core.limits import Limits
+from ..kernels.occupancy import RESERVED_BYTES, resident_warps
 from ..runtime import Device
 from .sites import Kernel
-from .targets import ARCHITECTURES, RESERVED_BYTES, present
+from .targets import ARCHITECTURES, present
 
 _REPORTED = {
     "registers": r"Used (\d+) registers",
@@ -26,7 +27,7 @@ _REPORTED = {
 _PATIENCE = 1.6
 """Seconds until an answer is due, unless every report is asked for."""
 _LEFT_OUT = "left out to answer at once; --compiler (compiler=True) waits for it"
-_QUARTERS, _QUARTER_REGISTERS, _REGISTER_UNIT, _SHARED_UNIT = 4, 1 << 14, 256, 128
+_REGISTER_UNIT, _SHARED_UNIT = 8, 128
 """Each warp takes its registers from one quarter of a multiprocessor, in units."""
 
 
@@ -94,7 +95,7 @@ def occupancy(threads: int, registers: int, shared_bytes: int, limits: Limits) -
     if not (known := ARCHITECTURES.get(limits.architecture)):
         return None
     warps, shared_bytes = ceil_div(threads, WARP), shared_bytes + RESERVED_BYTES * (limits.capability >= 80)
-    by_registers = _QUARTER_REGISTERS // round_up(max(1, registers) * WARP, _REGISTER_UNIT) * _QUARTERS
+    by_registers = resident_warps(round_up(max(1, registers), _REGISTER_UNIT))
     bounds = {
         "work-items": known.threads // WARP // warps,
         "groups": known.groups,

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple, NoReturn
 from ..codegen import Step
 from ..core.errors import DeviceError
 from ..core.limits import Limits
+from ..kernels.occupancy import RESERVED_BYTES
 from ..runtime import Allocation, Context, Device, Launch, Queue
 from ..runtime.base import open_contexts
-
-RESERVED_BYTES = 1024
-"""Of a multiprocessor's shared memory, for each group, from sm_80 on."""
 
 
 class Architecture(NamedTuple):

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 from ...family import Config
 
+WARP_COUNTS = (1, 2, 4, 8)
+"""Of MWARPS and NWARPS."""
+MOST_SUM_REGISTERS = 160
+
 
 @dataclass(frozen=True)
 class TensorConfig(Config):

@@ -9,18 +9,17 @@ from ....codegen import Step
 from ....codegen.ptx import WARP
 from ....core.dtypes import float64, real_part
 from ...family import Arena, Problem, Setting
+from ...occupancy import RESERVED_BYTES
 from .. import model
 from .arithmetic import OCTET
-from .config import ArrangedConfig
+from .config import MOST_SUM_REGISTERS, WARP_COUNTS, ArrangedConfig
 from .doubles_kernel import Source, gemm_doubles
 from .engine import TensorEngine
 from .feeds import Feed, Strips
 from .finish import room_bytes
 from .producer import WARPGROUP
-from .ring import ring_bytes
+from .ring import BARRIER_BYTES, ring_bytes
 
-_WARPS = (1, 2, 4, 8)
-_MOST_SUM_REGISTERS = 160
 _TILES = {
     (2, 4): ((128, 128), (160, 128), (96, 192), (96, 128), (64, 128), (64, 64)),
     (4, 2): ((128, 96), (128, 64)),
@@ -57,10 +56,13 @@ class Doubles(TensorEngine[ArrangedConfig]):
     def suited(self, shape: ArrangedConfig) -> ArrangedConfig:
         self._constrain_tile(shape)
         a, b = (int(self.must_pack(name, shape) or shape.packs(name)) for name in "ab")
-        room = (self.limits.shared_bytes + 1024) // _residents(shape) - 1024
+        room = (self.limits.shared_bytes + RESERVED_BYTES) // _residents(shape) - RESERVED_BYTES
         spare = room - self._shared_bytes(replace(shape, STAGES=0))
         return replace(
-            shape, PACKA=a, PACKB=b, STAGES=max(2, min(12, spare // (self._stage_bytes(shape) + 16)))
+            shape,
+            PACKA=a,
+            PACKB=b,
+            STAGES=max(2, min(12, spare // (self._stage_bytes(shape) + BARRIER_BYTES))),
         )
 
     def must_pack(self, name: str, config: ArrangedConfig) -> bool:
@@ -72,7 +74,7 @@ class Doubles(TensorEngine[ArrangedConfig]):
         config.require_fit(_threads(config), self._shared_bytes(config), self.limits)
 
     def _constrain_tile(self, config: ArrangedConfig) -> None:
-        config.require_within(_WARPS, "MWARPS", "NWARPS")
+        config.require_within(WARP_COUNTS, "MWARPS", "NWARPS")
         config.require_within(range(1, 257), "MWG", "NWG")
         config.require_within((8, 16, 32)[2 - self.parts :], "KWG")
         warps, unit = config.MWARPS * config.NWARPS, 2 * OCTET // self.parts
@@ -80,15 +82,15 @@ class Doubles(TensorEngine[ArrangedConfig]):
         config.require(config.MWG % (unit * config.MWARPS) == 0, f"{unit} * MWARPS divides MWG")
         config.require(config.NWG % (unit * config.NWARPS) == 0, f"{unit} * NWARPS divides NWG")
         config.require(
-            16 <= self._sum_registers(config) <= _MOST_SUM_REGISTERS,
-            f"a thread's sums fill 16 to {_MOST_SUM_REGISTERS} registers",
+            16 <= self._sum_registers(config) <= MOST_SUM_REGISTERS,
+            f"a thread's sums fill 16 to {MOST_SUM_REGISTERS} registers",
         )
 
     def space(self) -> Mapping[str, Sequence[Setting]]:
         return {
             **dict.fromkeys(("MWG", "NWG"), (16, 32, 48, 64, 80, 96, 128, 160, 192)),
             "KWG": (8, 16, 32),
-            **dict.fromkeys(("MWARPS", "NWARPS"), _WARPS),
+            **dict.fromkeys(("MWARPS", "NWARPS"), WARP_COUNTS),
             **super().space(),
         }
 

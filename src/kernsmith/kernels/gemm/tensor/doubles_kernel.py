@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....codegen import Complex, Index, Int, Kernel, Memory
-from ....codegen.ptx import WARP, Flag, asm
+from ....codegen.ptx import BYTE, WARP, Flag, asm
 from ....codegen.teams import Team, retyped
 from ....codegen.values import Real, Value, define
 from ....core.dtypes import DType, float64, is_complex
@@ -16,7 +16,7 @@ from ..tiling import Place, Schedule
 from .arithmetic import OCTET, Arithmetic
 from .config import ArrangedConfig
 from .feeds import Feed, swizzled
-from .finish import BYTE, Finish
+from .finish import Finish
 from .mma import mma, opaque_zero, settle
 from .producer import consume, places
 from .ring import Ring

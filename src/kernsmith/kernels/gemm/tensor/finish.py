@@ -6,8 +6,6 @@ from functools import cache
 from math import gcd
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from ....codegen import Complex, Index, Kernel, Memory, Number, Size, Truth, both, nonzero
 from ....codegen.ptx import WARP, Flag, asm
 from ....codegen.teams import Team
@@ -21,8 +19,6 @@ from ..portable.kernel import multiply_tile
 from ..portable.operands import Factor
 from ..tiling import Place
 from .arithmetic import OCTET, is_suspect
-
-BYTE: DType = np.dtype("u1")
 
 Fragments: TypeAlias = list[list[list[Real]]]
 """A warp's sums, by octet along N and then along M. Thread 4 g + t has columns 2 t and 2 t + 1 of row g.

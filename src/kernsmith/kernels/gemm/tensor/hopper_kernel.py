@@ -1,7 +1,7 @@
 """The wgmma kernel. Groups stay resident; in each, one thread feeds warpgroups that multiply 64 rows each."""
 
 from ....codegen import Index, Kernel, Value
-from ....codegen.ptx import WARP, Flag, Updated, asm, pin
+from ....codegen.ptx import BYTE, WARP, Flag, Updated, asm, pin
 from ....codegen.teams import Team
 from ....codegen.values import define
 from ....core.dtypes import HALVES, float32, is_complex
@@ -9,7 +9,7 @@ from ..tiling import Place, Schedule
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import HopperConfig
 from .feeds import Feed
-from .finish import BYTE, Finish, Fragments
+from .finish import Finish, Fragments
 from .planes import unscale
 from .producer import WARPGROUP, consume, places
 from .ring import Ring

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ....codegen import Index, Kernel, Memory
-from ....codegen.ptx import WARP, Counter, address, asm
+from ....codegen.ptx import BYTE, WARP, Counter, address, asm
 from ....codegen.tensor_map import TensorMap
-from .finish import BYTE
 
 SWIZZLE_SPAN = 1024
 """Bytes after which a swizzle repeats. Tiles start at multiples of it."""

@@ -6,14 +6,14 @@ from math import prod
 from typing import Any
 
 from ....codegen import Index, Kernel, choose
-from ....codegen.ptx import WARP, Flag, asm
+from ....codegen.ptx import BYTE, WARP, Flag, asm
 from ....codegen.teams import Team
 from ....codegen.values import Real, define
 from ....core.dtypes import HALVES, DType, float64, is_complex
 from ..tiling import Place, Tiling
 from .arithmetic import OCTET, Arithmetic, Smallest
 from .config import WarpConfig
-from .finish import BYTE, Finish, Fragments
+from .finish import Finish, Fragments
 from .mma import mma, settle
 from .stages import Operand, Stages, stage_shape
 

@@ -18,14 +18,12 @@ from .. import model
 from ..portable.config import GemmConfig
 from ..product import is_deep
 from .arithmetic import OCTET
-from .config import WarpConfig
+from .config import MOST_SUM_REGISTERS, WARP_COUNTS, WarpConfig
 from .engine import TensorEngine
 from .finish import retry_config, room_bytes
 from .stages import Operand, stage_shape
 from .warp_kernel import gemm_warps
 
-_WARPS = (1, 2, 4, 8)
-_MOST_SUM_REGISTERS = 160
 _TILES = (
     (128, 128, 128, 2, 4),
     (128, 64, 128, 2, 2),
@@ -76,14 +74,14 @@ class Warps(TensorEngine[WarpConfig]):
 
     def constrain(self, config: WarpConfig) -> None:
         super().constrain(config)
-        config.require_within(_WARPS, "MWARPS", "NWARPS")
+        config.require_within(WARP_COUNTS, "MWARPS", "NWARPS")
         config.require_within(FLAG, "DOUBLE")
         config.require_within(range(1, 513), "MWG", "NWG", "KWG")
         rows, depth = 2 * OCTET // self.parts, self.arithmetic(config).depth
         config.require(config.MWG % (OCTET * config.MWARPS) == 0, f"{OCTET} * MWARPS divides MWG")
         config.require(config.NWG % (rows * config.NWARPS) == 0, f"{rows} * NWARPS divides NWG")
         config.require(config.KWG % depth == 0, f"{depth} divides KWG")
-        most = min(_MOST_SUM_REGISTERS, REGISTERS // 2 // _threads(config))
+        most = min(MOST_SUM_REGISTERS, REGISTERS // 2 // _threads(config))
         config.require(self._sum_registers(config) <= most, f"a thread's sums fill at most {most} registers")
         # With one block, ptxas 13 lets a step's first instruction read sums that the last has yet to write.
         blocks = config.MWG * config.NWG * self.parts**2 // (4 * _threads(config))
@@ -98,7 +96,7 @@ class Warps(TensorEngine[WarpConfig]):
         return {
             **dict.fromkeys(("MWG", "NWG"), (8, 16, 32, 48, 64, 96, 128, 256)),
             "KWG": (8, 16, 32, 64, 128),
-            **dict.fromkeys(("MWARPS", "NWARPS"), _WARPS),
+            **dict.fromkeys(("MWARPS", "NWARPS"), WARP_COUNTS),
             "DOUBLE": FLAG,
             **super().space(),
         }
