@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from support import assert_transform, random
 
 import kernsmith as ks
+from kernsmith.bench import Spec
 from kernsmith.codegen import Step, step
 from kernsmith.codegen.dialects import OpenCL
 from kernsmith.core.limits import Limits
+from kernsmith.explain.targets import absent
+from kernsmith.kernels.fft import stages
 from kernsmith.runtime.opencl.context import OpenCLContext
 
 SHARE = 8192
@@ -76,3 +79,11 @@ def test_a_transform_too_long_for_one_group_takes_one_pass(clustered):
     plan = ks.plan(ks.fft.fft, x, config={"RADICES": (20, 15, 10), "CLUSTER": 4})
     assert [step.cluster > 1 for step in plan.steps] == [True]
     assert_transform(plan(x), x)
+
+
+@pytest.mark.parametrize("problem", ["ifft 325x432 --batch 19", "irfft 264x800 --batch 100"])
+def test_a_default_that_fills_shared_memory_does_not_queue_at_its_banks(problem):
+    limits, posed = absent("sm_90").limits, Spec.read(problem).posed()[0]
+    parts = stages.stages_of(posed.work.form, posed.configure(limits), (False, False))
+    strides, _ = stages.arrange(parts, 8, limits.shared_bytes, True, 0)
+    assert max(stages._passes(each, strides, 16) for each in parts if each.axis >= each.real_axis) <= 2

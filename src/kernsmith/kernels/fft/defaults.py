@@ -126,6 +126,7 @@ def _rated(work: Work, limits: Limits, shape: FftConfig) -> Iterator[Rated]:
                 config = replace(config, AHEAD=_AHEAD_KIB)
             if slices == 1 or config.holds_its_points(form):
                 duration = model.duration(stages, groups, _weights(work))
+                duration += model.cramping(work, config, limits.shared_bytes)
                 yield Rated(duration * model.idleness(work, config, limits.compute_units), config)
 
 

@@ -17,6 +17,8 @@ from .stages import BANK_BYTES
 from .work import Side, Work
 
 _MOST_REGISTERS = 255
+_CONFLICT = 0.15
+"""What each further turn at the banks adds to a duration. The weights already allow for two."""
 """Of a thread."""
 _MOST_WARPS, _MOST_GROUPS = 64, 32
 """On a compute unit."""
@@ -166,6 +168,15 @@ def idleness(work: Work, config: FftConfig, units: int) -> float:
     # Columns take a cluster only for longer runs, which do not pay for its start while the cache holds them.
     start = _LAUNCH_BYTES * (work.columns and config.CLUSTER > 1)
     return (max(whole, busiest + _LAUNCH_BYTES) + start) / whole
+
+
+def cramping(work: Work, config: FftConfig, shared_bytes: int) -> float:
+    """The time lost to bank conflicts where an even last radix leaves no room for its padding."""
+    form = work.form
+    last, banks = config.RADICES[-1], BANK_BYTES * config.SLICES // form.dtype.itemsize
+    if work.columns or config.shared_bytes(form) * (last + 1) <= shared_bytes * last:
+        return 0
+    return _CONFLICT * max(0, gcd(last, banks) - 2)
 
 
 def moves_of(form: Form, radices: tuple[int, ...], rader: tuple[int, ...] = ()) -> list[Move]:
