@@ -1,10 +1,12 @@
 """A CPU's way through a tile: one work-item takes a strip of lines at a time, along their whole length."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from ..codegen import Index, Kernel, Memory, Number, greatest, least, pack, unpack
-from ..core.dtypes import DType
+from ..codegen import Index, Kernel, Memory, Number, cast, conjugate, greatest, least, pack, parts, unpack
+from ..codegen.values import from_parts
+from ..core.dtypes import DType, arithmetic, is_complex, real_part
 from .routine import Loaded
 from .tiles import Place, Tiling
 from .views import View, in_runs
@@ -24,9 +26,30 @@ def vectors_at(
 ) -> list[Number]:
     """So many elements, loaded up to `width` at a time, as the device computes with them."""
     width, lanes = min(width, count), k.limits.lanes(precision)
-    pieces = (Loaded(k, start, (first + i) * stride, True, width) for i in range(0, count, width))
+    plain = replace(start, conj=False)  # a whole vector changes its sign at once
+    pieces = (Loaded(k, plain, (first + i) * stride, True, width) for i in range(0, count, width))
     numbers = [number for piece in pieces for number in piece.used(precision)]
-    return [pack(numbers[i : i + lanes]) for i in range(0, count, lanes)]
+    vectors = [pack(numbers[i : i + lanes]) for i in range(0, count, lanes)]
+    return [*map(conjugate, vectors)] if start.conj else vectors
+
+
+class Planes:
+    """Numbers of `dtype` as vectors hold them: among `reals`, with the imaginary parts `apart` from the real."""
+
+    def __init__(self, reals: Memory, apart: Index, dtype: DType) -> None:
+        self.dtype = arithmetic(dtype)
+        self._planes = [reals.at(part * apart) for part in range(1 + is_complex(dtype))]
+
+    @staticmethod
+    def shared(k: Kernel, dtype: DType, count: int, name: str) -> "Planes":
+        return Planes(k.shared(real_part(dtype), count * (1 + is_complex(dtype)), name), count, dtype)
+
+    def load(self, index: Index, lanes: int) -> Number:
+        return from_parts([pack(plane.load(index, lanes)) for plane in self._planes])  # type: ignore[misc]
+
+    def store(self, index: Index, lanes: int, vector: Number) -> None:
+        for plane, part in zip(self._planes, parts(cast(vector, self.dtype)), strict=True):
+            plane.store(index, unpack(part, lanes))
 
 
 class Strips(Place):

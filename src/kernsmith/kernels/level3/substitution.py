@@ -46,6 +46,10 @@ class SubstitutionConfig(Config):
     def leaf(self) -> int:
         return self.ROWS * self.BLOCKS
 
+    @property
+    def width(self) -> int:
+        return self.COLUMNS * self.LANES
+
     def pitch(self, dtype: DType) -> int:
         """Of a block's columns in local memory. It keeps the elements of a row in different banks."""
         return self.ROWS + min(self.ROWS, max(1, ALIGNMENT // dtype.itemsize))

@@ -25,6 +25,7 @@ from ...codegen import (
 )
 from ...core.dtypes import DType, at_precision
 from ...core.layout import ALIGNMENT
+from ...core.limits import Limits
 from ..family import Config
 from ..matrix import Matrix
 from ..routine import Loaded, added, divided
@@ -45,6 +46,10 @@ class SolveConfig(Config):
     """Whether one launch has a group for each block, which waits for those before it."""
     SPAN: int
     """Otherwise, the blocks that one launch solves for, while its other groups update the rows below."""
+
+    def by_strips(self, limits: Limits) -> bool:
+        """Whether a group is one work-item with vectors, which takes ROUND lines at a time."""
+        return limits.is_cpu and (self.THREADS, self.LANES, self.CHAIN) == (1, 1, 0)
 
     def pitch(self, dtype: DType) -> int:
         return self.BLOCK + max(1, ALIGNMENT // dtype.itemsize)

@@ -1,11 +1,12 @@
-"""Dividing by a diagonal element as a product, which is several times quicker in a chain of substitutions."""
+"""Dividing by a diagonal element. As a product it is several times quicker in a chain of substitutions."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...codegen import Complex, Number, compute, holds, parts, select, unless
-from ...codegen.values import define
+from ...codegen import Complex, Kernel, Number, compute, fma, holds, parts, select, unless
+from ...codegen.values import define, from_parts
 from ..scalars import largest_part
 
 
@@ -23,3 +24,23 @@ def reciprocal(number: Number) -> Number:
     size = largest_part(number)  # so that no square overflows
     x, y = (compute("{} / {}", part, size) for part in parts(number))
     return Complex(x, -y) * compute("1 / (({0} * {0} + {1} * {1}) * {2})", x, y, size)
+
+
+def solve_block(
+    k: Kernel, rows: Sequence[Sequence[Number]], element: Callable[[int, int], Number], unit: bool
+) -> None:
+    """Solve a small lower triangle in place, for rows of variables."""
+    for i, row in enumerate(rows):
+        for j in range(i):
+            factor = -element(i, j)
+            k.assign(row, [fma(factor, *pair) for pair in zip(rows[j], row, strict=True)])
+        if not unit:
+            k.assign(row, _quotients(row, element(i, i)))
+
+
+def _quotients(numbers: Sequence[Number], diagonal: Number) -> list[Number]:
+    if not isinstance(diagonal, Complex):
+        return [from_parts([compute("{} / {}", part, diagonal) for part in parts(each)]) for each in numbers]
+    scale = range_scale(diagonal)
+    pivot = reciprocal(fma(diagonal, scale, 0.0))
+    return [fma(fma(each, scale, 0.0), pivot, 0.0) for each in numbers]

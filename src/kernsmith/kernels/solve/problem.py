@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...codegen import Size, Step
-from ...core.dtypes import HostArray, at_precision, unit_roundoff
-from ...core.integers import ceil_div, ceil_power_of_two
+from ...core.dtypes import HostArray, at_precision, is_complex, real_part, unit_roundoff
+from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ...core.layout import Layout, coalesce_batch
 from ...core.limits import Limits
 from ..copy import Copy
@@ -18,10 +18,14 @@ from ..family import FLAG, Arena, Judge, Key, Problem, Setting, Settings
 from ..matrix import Form, Matrix, MatrixRoutine
 from ..routine import POWERS, group_size
 from ..scalars import widened
-from ..views import Grid, View
+from ..views import Grid, View, vector_width
 from .kernels import SolveConfig, Stage, Triangle, Vectors, clear_mailbox, substitute
+from .strips import substitute_strips
 
 _MOST_LAUNCHES = 64
+_BY_STRIPS = {"THREADS": 1, "LANES": 1, "CHAIN": 0}
+_ONE_CORE_BYTES = 1 << 23
+"""Of a square as broad as the triangle, up to which more cores would not earn back their launches."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,19 @@ class Solve(MatrixRoutine[SolveConfig]):
     def updates(self) -> bool:
         return True
 
+    @property
+    def _reach(self) -> int:
+        return min(self.form.lines, max(self.form.below, self.form.above))
+
     def _shared_bytes(self, config: SolveConfig) -> int:
         return config.shared_bytes(at_precision(self.a.dtype, self.precision), self.precision)
 
     def propose(self, limits: Limits, given: Settings) -> SolveConfig:
         n, items = self.form.lines, prod(self.batch)
         few = items < limits.compute_units
+
+        if limits.is_cpu and all(given.get(name, value) == value for name, value in _BY_STRIPS.items()):
+            return self._by_strips(limits, given)
 
         def sized(block: int) -> SolveConfig:
             if limits.is_cpu:
@@ -82,11 +93,23 @@ class Solve(MatrixRoutine[SolveConfig]):
         wanted.require_within(POWERS[2:9], "BLOCK")
         return sized(wanted.BLOCK).updated(given)
 
+    def _by_strips(self, limits: Limits, given: Settings) -> SolveConfig:
+        config = SolveConfig(BLOCK=32, ROUND=4 if is_complex(self.precision) else 8, SPAN=1, **_BY_STRIPS)
+        config = config.updated(given)
+        config.require_within(POWERS[2:9], "BLOCK")
+        blocks = ceil_div(self.form.lines, config.BLOCK)
+        small = self.form.breadth**2 * self.a.dtype.itemsize <= _ONE_CORE_BYTES
+        alone = small or prod(self.batch) >= limits.compute_units
+        span = blocks if alone else max(512 // config.BLOCK, ceil_div(blocks, _MOST_LAUNCHES))
+        return replace(config, SPAN=span).updated(given)
+
     def constrain(self, config: SolveConfig, limits: Limits) -> None:
         config.require_within(POWERS, "THREADS", "LANES")
         config.require_within(POWERS[:5], "ROUND")
         config.require_within(FLAG if limits.waits else (0,), "CHAIN")
         config.require(config.SPAN > 0, "SPAN is positive")
+        if config.by_strips(limits):
+            return
         config.require(
             max(config.ROUND, config.LANES) <= config.BLOCK <= config.THREADS <= config.BLOCK * config.LANES,
             "ROUND and LANES are at most BLOCK, and THREADS is from BLOCK to BLOCK * LANES",
@@ -97,22 +120,25 @@ class Solve(MatrixRoutine[SolveConfig]):
         config.require_fit(config.THREADS, self._shared_bytes(config), limits)
 
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
-        chained = self.propose(limits, {}).CHAIN
+        default = self.propose(limits, {})
         shape = {"BLOCK": POWERS[3:8], "THREADS": POWERS[3:], "LANES": POWERS[:7], "ROUND": POWERS[1:5]}
+        if default.by_strips(limits):
+            shape = {"ROUND": POWERS[1:5]}
         spans = [span for span in POWERS if span * 32 * _MOST_LAUNCHES >= self.form.lines]
-        return shape if chained or not spans else shape | {"SPAN": spans}
+        return shape if default.CHAIN or not spans else shape | {"SPAN": spans}
 
     def _lengths(self, form: Form) -> dict[str, int]:
         return {"target": form.lines}
 
     def lower(self, config: SolveConfig, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
-        form, n, upper = self.form, self.form.lines, (self.form.above > 0) != self.form.transposed
-        reach = min(n, max(form.below, form.above))
+        form, upper = self.form, (self.form.above > 0) != self.form.transposed
         triangle = Triangle(
-            Matrix.of(form, self.a), upper, Size("reach", reach) if form.storage == "band" else None
+            Matrix.of(form, self.a), upper, Size("reach", self._reach) if form.storage == "band" else None
         )
+        if config.by_strips(limits):
+            yield from self._strips(triangle, config, limits, arena)
+            return
         right = known = solution = self.target.flip(-1) if upper else self.target
-        span = config.BLOCK * (1 if config.CHAIN else min(config.SPAN, ceil_div(n, config.BLOCK)))
         if config.CHAIN:
             mailbox = arena.take(
                 self.precision, [1 + solution.size]
@@ -120,25 +146,39 @@ class Solve(MatrixRoutine[SolveConfig]):
             known = Layout.contiguous(
                 mailbox.dtype, solution.shape, mailbox.slot, mailbox.offset + mailbox.dtype.itemsize
             )
-            threads, arguments = (
-                group_size(limits),
-                (View.of("mailbox", mailbox), Size("count", mailbox.size)),
-            )
-            yield Step(clear_mailbox, arguments, ceil_div(mailbox.size, threads), threads)
+            threads, cleared = group_size(limits), (View.of("mailbox", mailbox), Size("count", mailbox.size))
+            yield Step(clear_mailbox, cleared, ceil_div(mailbox.size, threads), threads)
         elif solution.dtype != self.precision:
             right = known = arena.take(self.precision, solution.shape)
             yield Copy.of(solution, known)
         vectors = Vectors(View.of("right", right), View.of("known", known), View.of("solution", solution))
-        for first in range(0, n, n if config.CHAIN else span):
-            rows = n if config.CHAIN else max(1, min(n - first, reach) * (first > 0))
-            groups = Grid.of("groups", (ceil_div(rows, span), *self.batch))
-            stage = Stage(groups, Size("first", first), Size("span", span))
+        for stage in self._stages(config):
+            arguments = triangle, vectors, stage, replace(config, SPAN=1)
+            yield Step(substitute, arguments, stage.groups.count.value, config.THREADS)
+
+    def _strips(
+        self, triangle: Triangle, config: SolveConfig, limits: Limits, arena: Arena
+    ) -> Iterator[Step]:
+        # A strip's block must lie within a band, and a wider vector would never be filled.
+        most = floor_power_of_two(self._reach + 1) if triangle.reach is not None else POWERS[-1]
+        lanes, rows = min(most, limits.lanes(self.precision)), min(most, config.ROUND)
+        matrix = Matrix.of(self.form, self.a, vector_width(self.a, lanes, limits))
+        shape = *self.batch, 1 + is_complex(self.precision), self.form.lines
+        known = View.of("known", arena.take(real_part(self.precision), shape))
+        x = View.of("x", self.target, vector_width(self.target, lanes, limits))
+        triangle, baked = replace(triangle, matrix=matrix), replace(config, ROUND=rows, SPAN=1)
+        for stage in self._stages(config):
             yield Step(
-                substitute,
-                (triangle, vectors, stage, replace(config, SPAN=1)),
-                groups.count.value,
-                config.THREADS,
+                substitute_strips, (triangle, x, known, stage, lanes, baked), stage.groups.count.value, 1
             )
+
+    def _stages(self, config: SolveConfig) -> Iterator[Stage]:
+        n = self.form.lines
+        span = config.BLOCK * (1 if config.CHAIN else min(config.SPAN, ceil_div(n, config.BLOCK)))
+        for first in range(0, n, n if config.CHAIN else span):
+            rows = n if config.CHAIN else max(1, min(n - first, self._reach) * (first > 0))
+            groups = Grid.of("groups", (ceil_div(rows, span), *self.batch))
+            yield Stage(groups, Size("first", first), Size("span", span))
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         """By the backward error of each equation."""
