@@ -34,7 +34,7 @@ def vectors_at(
 
 
 class Planes:
-    """Numbers of `dtype` as vectors hold them: among `reals`, with the imaginary parts `apart` from the real."""
+    """Numbers of `dtype` as vectors hold them, with the imaginary parts so far `apart` from the real."""
 
     def __init__(self, reals: Memory, apart: Index, dtype: DType) -> None:
         self.dtype = arithmetic(dtype)

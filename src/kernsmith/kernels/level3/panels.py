@@ -9,6 +9,7 @@ from ...codegen import (
     Kernel,
     Number,
     Size,
+    Step,
     fma,
     least,
     nonzero,
@@ -16,9 +17,10 @@ from ...codegen import (
     select,
     unpack,
 )
-from ...core.dtypes import DType
-from ..family import Config
-from ..gemm.product import Weight
+from ...core.dtypes import DType, is_complex, real_part
+from ...core.integers import ceil_div
+from ..family import Arena, Config
+from ..gemm.product import Weight, without_repeats
 from ..routine import Loaded
 from ..scalars import scaled
 from ..solve.pivots import solve_block
@@ -71,7 +73,6 @@ class Sides:
     turned: bool
     reversed: bool
     """The triangle's first row is for their last."""
-    count: Size
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,22 @@ class Packed:
     def strip(self, batch: Sequence[Index], top: Index) -> Planes:
         """It starts where its first row would in a packed triangle."""
         return Planes(self.view.at([*batch, 0, top * (top + 1) // 2]), self.view.strides[-2], self.dtype)
+
+
+def packing(a: Triangle, dtype: DType, rows: int, arena: Arena) -> tuple[Step, Packed]:
+    """The step that copies a triangle for blocks of so many rows, and where it does."""
+    layout, n = a.view.memory.layout, a.size.value
+    items, planes = without_repeats(layout).shape[:-2], (1 + is_complex(dtype), n * (n + 1) // 2)
+    copy, groups = (
+        arena.take(real_part(dtype), (*items, *planes)),
+        Grid.of("groups", (*items, ceil_div(n, rows))),
+    )
+    step = Step(
+        pack_triangle, (a, Packed(View.of("packed", copy), dtype), groups, rows), groups.count.value, 1
+    )
+    return step, Packed(
+        View.of("packed", copy.broadcast((*layout.shape[:-2], *planes)), constant=True), dtype
+    )
 
 
 def pack_triangle(k: Kernel, a: Triangle, packed: Packed, groups: Grid, rows: int) -> None:
@@ -104,7 +121,7 @@ def pack_triangle(k: Kernel, a: Triangle, packed: Packed, groups: Grid, rows: in
 
     first = k.let(number * rows, "first")
     if a.by_columns:
-        for top in k.loop(odd + first // rows * rows, a.size, rows, name="top"):
+        for top in k.loop(odd + first, a.size, rows, name="top"):
             copy(top, first, least(first + rows, top))
     else:
         with k.when(odd + first < a.size):
@@ -119,11 +136,13 @@ def substitute_panel(
     weight: Weight,
     scales: Size,
     groups: Grid,
+    columns: Size,
     config: PanelConfig,
 ) -> None:
     """Each block of rows takes out the unknowns above it, as a product does, and is then solved."""
-    (*batch, group), lanes, width = groups.split(k.group), config.LANES, config.width
-    panel, alpha = _Panel(k, x, batch, k.let(group * width, "left"), a.size, config), weight.at(batch)
+    *batch, group = groups.split(k.group)
+    left, alpha = k.let(group * config.width, "left"), weight.at(batch)
+    panel = _Panel(k, x, batch, left, (a.size, k.let(least(columns - left, config.width), "count")), config)
     matrix, dtype, (down, along) = a.view.at(batch), x.view.memory.dtype, a.view.strides[-2:]
 
     def solve(top: Index, rows: int, strip: Planes | None) -> None:
@@ -151,19 +170,33 @@ def substitute_panel(
     for top in k.loop(0, odd, name="top"):
         solve(top, 1, None)
     for top in k.loop(odd, a.size, config.ROWS, name="top"):
-        solve(top, config.ROWS, packed and packed.strip(batch, top))
+        solve(top, config.ROWS, packed.strip(batch, top) if packed else None)
     panel.put_back()
+
+
+class _Piece(NamedTuple):
+    """Where its lines start in the array and its rows in the panel, and how long those are."""
+
+    lines: list[list[Index]]
+    length: int
+    rows: list[Index]
+    lanes: int
 
 
 class _Panel:
     """A group's right-hand sides in local memory, row after row. Those past the last are zeros."""
 
     def __init__(
-        self, k: Kernel, x: Sides, batch: Sequence[Index], left: Index, n: Index, config: PanelConfig
+        self,
+        k: Kernel,
+        x: Sides,
+        batch: Sequence[Index],
+        left: Index,
+        shape: Sequence[Index],
+        config: PanelConfig,
     ) -> None:
-        self._k, self._x, self._n, self._config = k, x, n, config
-        self._start = x.view.at([*batch, *((left, 0) if x.turned else (0, left))])
-        self._count = k.let(least(x.count - left, config.width), "count")
+        self._k, self._x, self._batch, self._left, self._config = k, x, batch, left, config
+        self._n, self._count = shape
         self._planes = Planes.shared(k, x.view.memory.dtype, config.DEPTH * config.width, "panel")
 
     def load(self, row: Index) -> list[Number]:
@@ -174,40 +207,42 @@ class _Panel:
             self._planes.store(place, self._config.LANES, vector)
 
     def fetch(self) -> None:
-        k, width = self._k, self._config.width
-        with k.when(self._count < width):
-            for row in k.loop(0, self._n, name="row"):
+        with self._k.when(self._count < self._config.width):
+            for row in self._k.loop(0, self._n, name="row"):
                 self.store(row, [0.0] * self._config.VECTORS)
-        for lines, length, rows, count in self._tiles():
-            tile = [self._read(line, length) for line in lines]
-            for place, numbers in zip(rows, self._turn(tile), strict=True):
-                self._planes.store(place, count, pack(numbers))
+        for piece in self._pieces():
+            lines = [self._x.view.load(line, piece.length) for line in piece.lines]
+            for place, numbers in zip(piece.rows, self._turn(lines), strict=True):
+                self._planes.store(place, piece.lanes, pack(numbers))
 
     def put_back(self) -> None:
-        for lines, _, rows, count in self._tiles():
-            tile = [unpack(self._planes.load(place, count), count) for place in rows]
-            for line, numbers in zip(lines, self._turn(tile), strict=True):
-                line.store([0], numbers)
-
-    def _read(self, line: View, length: int) -> list[Number]:
-        return line.load([0], length)
+        for piece in self._pieces():
+            rows = [unpack(self._planes.load(place, piece.lanes), piece.lanes) for place in piece.rows]
+            for line, numbers in zip(piece.lines, self._turn(rows), strict=True):
+                self._x.view.store(line, numbers)
 
     def _places(self, row: Index) -> list[Index]:
         config, row = self._config, self._n - 1 - row if self._x.reversed else row
         return [row * config.width + first for first in range(0, config.width, config.LANES)]
 
-    def _turn(self, tile: Sequence[Sequence[Number]]) -> Sequence[Sequence[Number]]:
-        return [*zip(*tile, strict=True)] if self._x.turned else tile
+    def _turn(self, piece: Sequence[Sequence[Number]]) -> Sequence[Sequence[Number]]:
+        return [*zip(*piece, strict=True)] if self._x.turned else piece
 
-    def _tiles(self) -> Iterator[tuple[list[View], int, list[Index], int]]:
-        """Write a `for` body for tiles: their lines in the array and their rows here, each with its length."""
-        k, x, lanes, width = self._k, self._x, self._config.LANES, self._config.width
-        (down, along), extents = x.view.strides[-2:], (self._n, self._count)[:: -1 if x.turned else 1]
-        for line, height in in_runs(k, extents[0], lanes if x.turned else 1):
-            for first, length in in_runs(k, extents[1], lanes):
-                starts = [self._start.at((line + i) * down + first * along) for i in range(height)]
-                lines = [View(start, (along,), x.view.width) for start in starts]
-                if x.turned:
-                    yield lines, length, [(first + i) * width + line for i in range(length)], height
-                else:
-                    yield lines, length, [line * width + first], length
+    def _pieces(self) -> Iterator[_Piece]:
+        """Write a `for` body that goes through the array in the order that it is stored."""
+        k, batch, left, lanes, width = (
+            self._k,
+            self._batch,
+            self._left,
+            self._config.LANES,
+            self._config.width,
+        )
+        if self._x.turned:
+            for column, count in in_runs(k, self._count, lanes):
+                for row, height in in_runs(k, self._n, lanes):
+                    lines = [[*batch, left + column + i, row] for i in range(count)]
+                    yield _Piece(lines, height, [(row + i) * width + column for i in range(height)], count)
+        else:
+            for row in k.loop(0, self._n, name="row"):
+                for column, count in in_runs(k, self._count, lanes):
+                    yield _Piece([[*batch, row, left + column]], count, [row * width + column], count)

@@ -9,7 +9,7 @@ from math import prod
 from typing import Any, TypeAlias
 
 from ...codegen import Size, Step
-from ...core.dtypes import HALVES, arithmetic, at_precision, float32, is_complex, real_part
+from ...core.dtypes import HALVES, arithmetic, at_precision, float32, float64, is_complex
 from ...core.integers import ceil_div, round_up
 from ...core.layout import Layout
 from ...core.limits import Limits
@@ -25,11 +25,10 @@ from ..views import Grid, View, vector_width
 from .panels import (
     COMPLEX_TILES,
     REAL_TILES,
-    Packed,
     PanelConfig,
     Sides,
     Tile,
-    pack_triangle,
+    packing,
     substitute_panel,
 )
 from .products import InPlace
@@ -59,7 +58,14 @@ class TriangularSolve(InPlace[AnyConfig]):
         config = PanelConfig(rows, vectors, lanes, 1024, 0).updated(given)
         while config.DEPTH > 1 and config.shared_bytes(dtype) > limits.shared_bytes:
             config = replace(config, DEPTH=config.DEPTH // 2)
-        return replace(config, PACK=int(self.square.size > 64))
+        return replace(config, PACK=int(self._packs(config.width)))
+
+    def _packs(self, width: int) -> bool:
+        """A copy costs a pass and a launch, which a triangle earns back if enough panels read it."""
+        a = self.square.layout
+        reads_well = a.strides[-1] == 1 and a.dtype in (float32, float64)
+        sides = self.target.size * self.square.size // max(1, without_repeats(a).size)
+        return not reads_well and sides >= 6 * width and self.flops >= 1 << 25
 
     def _blocks(self, limits: Limits, given: Settings) -> SubstitutionConfig:
         dtype, columns = arithmetic(self.target.dtype), self.target.shape[-1]
@@ -84,8 +90,8 @@ class TriangularSolve(InPlace[AnyConfig]):
     def _has_few_sides(self, limits: Limits) -> bool:
         """So few that reading the triangle once for each costs less than a long chain of launches."""
         sides = self.target.size // self.square.size
-        most = 1 if limits.is_cpu else limits.compute_units // 2
-        return self.square.size > 64 and sides <= most and self.target.nbytes <= 1 << 20
+        most, small = (1, 512) if limits.is_cpu else (limits.compute_units // 2, 64)
+        return self.square.size > small and sides <= most and self.target.nbytes <= 1 << 20
 
     def constrain(self, config: AnyConfig, limits: Limits) -> None:
         dtype = arithmetic(self.target.dtype)
@@ -108,9 +114,10 @@ class TriangularSolve(InPlace[AnyConfig]):
         if widens := target.dtype in HALVES:
             x = target.arranged(arena.take(float32, target.shape), target.shape)
             yield Copy.of(target, x)
-        yield from (
-            self._singly(x) if config.SINGLY else self._solve(self.square, x, True, config, limits, arena)
-        )
+        if config.SINGLY:
+            yield from self._singly(x)
+        else:
+            yield from self._solve(self.square, x, True, config, limits, arena)
         if widens:
             yield Copy.of(x, target)
 
@@ -141,41 +148,23 @@ class TriangularSolve(InPlace[AnyConfig]):
     def _leaf(
         self, square: Square, x: Layout, scales: bool, config: AnyConfig, limits: Limits, arena: Arena
     ) -> Iterator[Step]:
-        a, (*batch, size, columns) = (
-            square.layout.flip(-1).flip(-2) if square.upper else square.layout,
-            x.shape,
-        )
-        triangle = Triangle(
-            View.of("a", a, constant=True), is_deep(a), square.structure == "unit", Size("n", size)
-        )
-        alpha = Weight(Coefficient.of("alpha", self.alpha, x.dtype, 0)), Size("scales", int(scales))
-        groups, count = Grid.of("groups", (*batch, ceil_div(columns, config.width))), Size("columns", columns)
+        a = square.layout.flip(-1).flip(-2) if square.upper else square.layout
+        *batch, size, columns = x.shape
+        view, unit = View.of("a", a, constant=True), square.structure == "unit"
+        triangle = Triangle(view, is_deep(a), unit, Size("n", size))
+        groups = Grid.of("groups", (*batch, ceil_div(columns, config.width)))
+        alpha = Weight(Coefficient.of("alpha", self.alpha, x.dtype, 0))
+        common = alpha, Size("scales", int(scales)), groups, Size("columns", columns), config
         if isinstance(config, SubstitutionConfig):
-            arguments = (
-                triangle,
-                View.of("x", x.flip(-2) if square.upper else x),
-                *alpha,
-                groups,
-                count,
-                config,
-            )
+            arguments = triangle, View.of("x", x.flip(-2) if square.upper else x), *common
             yield Step(substitute, arguments, groups.count.value, config.BLOCKS * config.COLUMNS)
             return
         packed = None
         if config.PACK:
-            items, dtype = without_repeats(a).shape[:-2], at_precision(a.dtype, x.dtype)
-            planes = 1 + is_complex(dtype), size * (size + 1) // 2
-            copy = arena.take(real_part(dtype), (*items, *planes))
-            strips = Grid.of("strips", (*items, ceil_div(size, config.ROWS)))
-            yield Step(
-                pack_triangle,
-                (triangle, Packed(View.of("packed", copy), dtype), strips, config.ROWS),
-                strips.count.value,
-                1,
-            )
-            packed = Packed(View.of("packed", copy.broadcast((*batch, *planes)), constant=True), dtype)
+            step, packed = packing(triangle, at_precision(a.dtype, x.dtype), config.ROWS, arena)
+            yield step
         stored = as_stored(x)
         sides = Sides(
-            View.of("x", stored, vector_width(stored, config.LANES, limits)), is_deep(x), square.upper, count
+            View.of("x", stored, vector_width(stored, config.LANES, limits)), is_deep(x), square.upper
         )
-        yield Step(substitute_panel, (triangle, packed, sides, *alpha, groups, config), groups.count.value, 1)
+        yield Step(substitute_panel, (triangle, packed, sides, *common), groups.count.value, 1)

@@ -24,9 +24,8 @@ def substitute_strips(
     begin = k.let(stage.first + chunk * stage.span, "begin")
     rows = begin, k.let(least(begin + stage.span, n), "end")
     for turn in k.loop(choose(stage.first < 1, 1, 0), choose(chunk < 1, 2, 1), name="turn"):
-        solves = turn > 0
-        earlier = stage.first - stage.span, stage.first
-        unknowns = [k.let(choose(solves, *pair), "unknown") for pair in zip(rows, earlier, strict=True)]
+        solves, earlier = turn > 0, stage.first - stage.span
+        unknowns = choose(solves, begin, earlier), choose(solves, rows[1], stage.first)
         (first, last), across = (unknowns, rows) if triangle.matrix.kind.transposed else (rows, unknowns)
         for top, count in in_runs(k, last - first, config.ROUND):
             strip = _Strip(k, triangle, item, planes, k.let(first + top, "top"), count, lanes)
@@ -124,10 +123,7 @@ class _Strip:
         length, done = k.let(greatest(stop - start, 0), "length"), start
         for size in self._sizes:
             end = k.let(start + length // size * size, "end")
-            if size == self._sizes[0]:
-                yield size, k.loop(done, end, size)
-            else:
-                yield size, _once(k, done, end)
+            yield size, k.loop(done, end, size) if size == self._sizes[0] else _once(k, done, end)
             done = end
 
     def _place(self, index: Index, size: int = 1) -> Index:
