@@ -273,18 +273,28 @@ def assert_solves(full, solution, right):
     assert (abs(terms.sum(-1) - wide(right)) <= share * abs(terms).sum(-1) + tiny * abs(full).sum(-1)).all()
 
 
-def check_solve(draw):
+def check_solve(draw, **choices):
     n, options, store, mask = draw.triangle()
     options |= {"diag": draw.one_of("N", "U"), "trans": draw.one_of(*"NTC")}
     a, x = draw.input(n, n), draw.output(n)
     a = (wide(a) / np.sqrt(4 * n) + 3 * np.eye(n)).astype(a.real.dtype if a.dtype.kind != "c" else a.dtype)
     full, a = whole_matrix(draw, a, mask, options["diag"])
     chains = (0, 1) if draw.device.limits.waits else (0,)
-    config = draw.settings(
-        BLOCK=(4, 8, 16), THREADS=(4, 16, 32), LANES=(1, 2, 8), ROUND=(1, 4), CHAIN=chains, SPAN=(1, 3, 99)
-    )
+    groups = {
+        "BLOCK": (4, 8, 16),
+        "THREADS": (4, 16, 32),
+        "LANES": (1, 2, 8),
+        "ROUND": (1, 4),
+        "CHAIN": chains,
+    }
+    config = draw.settings(**choices or groups | {"SPAN": (1, 3, 99)})
     (result,) = draw.call([store(a)], [x], config, **options)
     assert_solves(op(full, options["trans"]), result, x)
+
+
+def check_solve_by_strips(name, seed, device, **options):
+    """A CPU's kernel, in one launch and in several."""
+    check_solve(Draw(name, seed, device, **options), BLOCK=(4, 8), ROUND=(1, 2, 4, 8, 16), SPAN=(1, 3, 5, 99))
 
 
 def check_update(draw):

@@ -83,7 +83,7 @@ def check_rank_update(draw, device, sizes=SIZES, types=FLOATS):
     assert_product(result, left, right, alpha, call.beta, np.where(diagonal, c.real, c), where=call.mask)
 
 
-def triangular_call(name, draw, device, sizes, types):
+def triangular_call(name, draw, device, sizes, types, config=None):
     """The call, then op(a), b and the result as if a stood on the left."""
     call = Call(draw, device, sizes, types)
     side, transa, diag = one_of(draw, "L", "R"), one_of(draw, *"NTC"), one_of(draw, "N", "U")
@@ -97,7 +97,9 @@ def triangular_call(name, draw, device, sizes, types):
     )
     options = {"alpha": call.alpha, "side": side, "uplo": call.uplo, "transa": transa, "diag": diag}
     turn = "N" if side == "L" else "T"
-    result = call.run(name, call.spoilt(a, ~call.mask | eye & (diag == "U")), op(b, turn), **options)
+    result = call.run(
+        name, call.spoilt(a, ~call.mask | eye & (diag == "U")), op(b, turn), config=config, **options
+    )
     return call, op(whole, turn), b, op(result, turn)
 
 
@@ -106,12 +108,30 @@ def check_trmm(draw, device, sizes=SIZES, types=FLOATS):
     assert_product(result, a, b, call.alpha)
 
 
-def check_trsm(draw, device, sizes=(*SIZES, 300), types=FLOATS):
-    call, *arrays = triangular_call("trsm", draw, device, sizes, types)
-    a, b, x = (each.astype(np.clongdouble) for each in arrays)
-    roundings = (call.n + 3) * (3 if call.is_complex else 1) * min(roundoff(call.dtype), 2.0**-24)
-    bound = (roundings + roundoff(call.dtype)) * (abs(a) @ abs(x)) + 2.0**-24 * (call.dtype == "float16")
-    assert (abs(a @ x - call.alpha * b) <= bound).all()
+def check_trsm(draw, device, sizes=(*SIZES, 300), types=FLOATS, config=None):
+    call, *arrays = triangular_call("trsm", draw, device, sizes, types, config)
+    assert_solves_all(*arrays, call.alpha)
+
+
+def assert_solves_all(a, b, x, alpha):
+    dtype, (a, b, x) = x.dtype.name, (each.astype(np.clongdouble) for each in (a, b, x))
+    roundings = (a.shape[-1] + 3) * (3 if "complex" in dtype else 1) * min(roundoff(dtype), 2.0**-24)
+    bound = (roundings + roundoff(dtype)) * (abs(a) @ abs(x)) + 2.0**-24 * (dtype == "float16")
+    assert (abs(a @ x - alpha * b) <= bound).all()
+
+
+def check_trsm_by_panels(draw, device, sizes=SIZES):
+    """A CPU's kernel. The least depth leaves part of the work to products."""
+    choices = {
+        "ROWS": (4, 1, 3, 6),
+        "VECTORS": (2, 1, 3),
+        "LANES": (4, 1, 2),
+        "DEPTH": (150, 20),
+        "PACK": (1, 0),
+    }
+    config = {name: one_of(draw, *each) for name, each in choices.items()}
+    config["LANES"] = min(config["LANES"], device.limits.lanes(np.dtype("float64")))
+    check_trsm(draw, device, sizes, config=config)
 
 
 def check_convgemm(draw, device):

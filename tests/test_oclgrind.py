@@ -4,9 +4,12 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from itertools import product
 
 import pytest
 from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm, tiny_config
+from drawn_blas import SOLVES, check_solve_by_strips
+from drawn_level3 import check_trsm_by_panels
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import assert_product, assert_transform, mostly_dense, random
@@ -36,6 +39,21 @@ def defaults():
         assert_transform(ks.fft.fft(points), points)
 
 
+def as_cpu(device):
+    return ks.device(device.restricted(simd_bytes=32))
+
+
+def panels(draw, device):
+    with as_cpu(device) as cpu:
+        check_trsm_by_panels(draw, cpu, (19, 1, 7, 26))
+
+
+def strips():
+    with as_cpu(ks.devices()[-1]) as cpu:
+        for name, seed in product(SOLVES, range(10)):
+            check_solve_by_strips(name, seed, cpu, sizes=(1, 7, 33, 61))
+
+
 def planted_race():
     def racing(k, data):
         data[0] = data[k.thread] + 1.0
@@ -58,6 +76,8 @@ CASES = {
     ),
     "filter": drawn(partial(check_filter, longest=200)),
     "convolve": drawn(partial(check_convolve, longest=21)),
+    "trsm on a CPU": drawn(panels),
+    "trsv on a CPU": strips,
     "defaults": defaults,
     "planted race": planted_race,
 }

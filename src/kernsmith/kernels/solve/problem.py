@@ -24,7 +24,7 @@ from .strips import substitute_strips
 
 _MOST_LAUNCHES = 64
 _BY_STRIPS = {"THREADS": 1, "LANES": 1, "CHAIN": 0}
-_ONE_CORE_BYTES = 1 << 23
+_ONE_CORE_BYTES = 1 << 27
 """Of a square as broad as the triangle, up to which more cores would not earn back their launches."""
 
 
@@ -100,7 +100,7 @@ class Solve(MatrixRoutine[SolveConfig]):
         blocks = ceil_div(self.form.lines, config.BLOCK)
         small = self.form.breadth**2 * self.a.dtype.itemsize <= _ONE_CORE_BYTES
         alone = small or prod(self.batch) >= limits.compute_units
-        span = blocks if alone else max(512 // config.BLOCK, ceil_div(blocks, _MOST_LAUNCHES))
+        span = blocks if alone else max(1024 // config.BLOCK, ceil_div(blocks, _MOST_LAUNCHES))
         return replace(config, SPAN=span).updated(given)
 
     def constrain(self, config: SolveConfig, limits: Limits) -> None:
