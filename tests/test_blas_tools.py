@@ -109,7 +109,7 @@ def test_the_command_says_when_there_is_nothing_to_tune():
 
 @pytest.mark.filterwarnings("error")
 def test_parameters_that_the_tuner_cannot_hold_are_reported(device, capsys):
-    given_tasks(Spec.read("trsm 600x9 ROWS=4"), device.limits, 1)
+    given_tasks(Spec.read("trsm 1200x9 ROWS=4"), device.limits, 1)
     assert "ROWS has no effect" in capsys.readouterr().err
     with pytest.raises(UserWarning, match="config has no effect"):
         ks.tune(ks.blas.syrk, random((9, 4)), config={"2.SPLIT": 1})
