@@ -23,7 +23,6 @@ from .kernels import SolveConfig, Stage, Triangle, Vectors, clear_mailbox, subst
 from .strips import substitute_strips
 
 _MOST_LAUNCHES = 64
-_BY_STRIPS = {"THREADS": 1, "LANES": 1, "CHAIN": 0}
 _ONE_CORE_BYTES = 1 << 27
 """Of a square as broad as the triangle, up to which more cores would not earn back their launches."""
 
@@ -62,11 +61,12 @@ class Solve(MatrixRoutine[SolveConfig]):
         return config.shared_bytes(at_precision(self.a.dtype, self.precision), self.precision)
 
     def propose(self, limits: Limits, given: Settings) -> SolveConfig:
+        rows = 4 if is_complex(self.precision) else 8
+        single = SolveConfig(BLOCK=32, THREADS=1, LANES=1, ROUND=rows, CHAIN=0, SPAN=1).updated(given)
+        if single.by_strips(limits):
+            return self._spanned(single, limits).updated(given)
         n, items = self.form.lines, prod(self.batch)
         few = items < limits.compute_units
-
-        if limits.is_cpu and all(given.get(name, value) == value for name, value in _BY_STRIPS.items()):
-            return self._by_strips(limits, given)
 
         def sized(block: int) -> SolveConfig:
             if limits.is_cpu:
@@ -93,15 +93,13 @@ class Solve(MatrixRoutine[SolveConfig]):
         wanted.require_within(POWERS[2:9], "BLOCK")
         return sized(wanted.BLOCK).updated(given)
 
-    def _by_strips(self, limits: Limits, given: Settings) -> SolveConfig:
-        config = SolveConfig(BLOCK=32, ROUND=4 if is_complex(self.precision) else 8, SPAN=1, **_BY_STRIPS)
-        config = config.updated(given)
+    def _spanned(self, config: SolveConfig, limits: Limits) -> SolveConfig:
         config.require_within(POWERS[2:9], "BLOCK")
         blocks = ceil_div(self.form.lines, config.BLOCK)
         small = self.form.breadth**2 * self.a.dtype.itemsize <= _ONE_CORE_BYTES
         alone = small or prod(self.batch) >= limits.compute_units
         span = blocks if alone else max(1024 // config.BLOCK, ceil_div(blocks, _MOST_LAUNCHES))
-        return replace(config, SPAN=span).updated(given)
+        return replace(config, SPAN=span)
 
     def constrain(self, config: SolveConfig, limits: Limits) -> None:
         config.require_within(POWERS, "THREADS", "LANES")
