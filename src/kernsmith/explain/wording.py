@@ -30,8 +30,10 @@ _GENERATORS = {
     "fill_square": "triangle filled out to a square",
     "mend_product": "repair of NaNs",
     "substitute": "substitution",
+    "substitute_panel": "substitution, by panels",
+    "pack_triangle": "triangle packed by blocks of rows",
 }
-PREPARING = ("split_planes", "clear_mailbox", "fill_square")
+PREPARING = ("split_planes", "clear_mailbox", "fill_square", "pack_triangle")
 MENDING = ("mend_product",)
 """These look through a result, and seldom touch anything else."""
 REDUCING = ("add_parts",)
@@ -103,6 +105,10 @@ def decomposition(step: Step) -> dict[str, dict[str, Any]]:
         rows, columns = config["ROWS"], config["LANES"]
         group = {"unknowns": rows * config["BLOCKS"], "right sides": columns * config["COLUMNS"]}
         return {"group": group, "item": {"unknowns": rows, "right sides": columns}}
+    if has("VECTORS"):
+        columns = config["VECTORS"] * config["LANES"]
+        group = {"unknowns": config["DEPTH"], "right sides": columns}
+        return {"group": group, "item": {"unknowns at a time": config["ROWS"], "right sides": columns}}
     if has("BLOCK"):
         return {"group": {"unknowns": config["BLOCK"]}, "item": {"unknowns at a time": config["ROUND"]}}
     if has("ROWS") and has("STEPS"):

@@ -75,7 +75,7 @@ class OpenCLContext(Context):
 
     def _compile(self, step: Step, source: Source) -> tuple[_Program, bytes]:
         program = self._built(source.text)
-        with reporting():
+        with _building, reporting():  # some finish compiling only when asked for the binary
             place = program.get_info(cl.program_info.DEVICES).index(self._device_handle)
             return _Program(cl.Kernel(program, step.name)), program.get_info(cl.program_info.BINARIES)[place]
 
