@@ -149,17 +149,18 @@ def ran(fake, monkeypatch, request):
     def bare(name, brief=False):
         return lambda *arguments: getattr(fake, name)(*arguments)[0]
 
-    def ran(times, alpha=1.0, handle=0):
+    def ran(times, alpha=1.0, handle=0, count=0):
         fake.calls.clear()
         for _ in range(times):
-            call(queue.CudaQueue(own, handle), [512], [alpha])
+            call(queue.CudaQueue(own, handle), [512], [alpha, count])
         graphs = len(fake.calls["cuGraphLaunch"])
         assert len(fake.calls["cuLaunchKernelEx"]) == (times - graphs) * request.param
         return graphs
 
     for module in (launch, replay):
         monkeypatch.setattr(module, "bare", bare)
-    own, step = stream().context, Step(idle, (Scalar("alpha", np.dtype("f4"), 0, "real"),), 1, 1)
+    scalars = Scalar("alpha", np.dtype("f4"), 0, "real"), Scalar("count", np.dtype("i8"), 1, "real")
+    own, step = stream().context, Step(idle, scalars, 1, 1)
     call = own.chain([own._launcher(step, launch.Program(64, 0), [], 1)] * request.param)
     own.handle = None  # as the stand-in leaves it
     return ran
@@ -168,6 +169,7 @@ def ran(fake, monkeypatch, request):
 def test_only_the_same_arguments_are_replayed(ran):
     assert ran(replay.REPEATS + 3, 0.0) == 3
     assert [ran(1, -0.0), ran(1, 0.0, handle=64), ran(1, 0)] == [0, 0, 1]
+    assert [ran(replay.REPEATS + 1, count=1 << 60), ran(1, count=(1 << 60) + 1)] == [1, 0]
 
 
 def test_only_so_many_graphs_are_kept(ran):

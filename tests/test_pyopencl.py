@@ -8,9 +8,9 @@ import pytest
 from support import assert_product, assert_transform, random
 
 import kernsmith as ks
-from kernsmith.runtime.base import MOST_CONTEXTS
+from kernsmith.runtime import shedding
 from kernsmith.runtime.opencl.context import OpenCLContext
-from kernsmith.runtime.opencl.queue import OpenCLQueue
+from kernsmith.runtime.opencl.queue import OpenCLQueue, wrap_queue
 
 
 @pytest.fixture
@@ -100,14 +100,20 @@ def test_two_contexts_are_refused(context):
         ks.copy(cl_array.zeros(cl.CommandQueue(context), 4, "float32"), ks.empty(4, "float32"))
 
 
-def test_contexts_that_a_program_drops_do_not_pile_up(opencl):
-    seen, x = [], random(50, "float32")
-    for _ in range(MOST_CONTEXTS + 4):
+@pytest.mark.parametrize("kept", [False, True])
+def test_contexts_are_let_go_if_the_program_drops_them(opencl, monkeypatch, kept):
+    monkeypatch.setattr(shedding, "TOLERATED", 1)
+    monkeypatch.setattr(shedding, "_survivors", 0)
+    seen, queues, x = [], [], random(50)
+    for _ in range(4):
         context = cl.Context([opencl.handle])
-        array = cl_array.to_device(cl.CommandQueue(context), x)
-        assert np.array_equal(ks.copy(array).get(), x)
-        seen.append(weakref.ref(ks.asarray(array)._storage.queue.context))
-    assert not any(each() for each in seen[:3])
+        queues = [*queues * kept, (cl.CommandQueue(context), context)]
+        with ks.device(queues[-1][0]):
+            assert np.array_equal(ks.transpose(x), x)
+        assert np.array_equal(ks.copy(cl_array.to_device(queues[-1][0], x)).get(), x)
+        seen.append(weakref.ref(wrap_queue(queues[-1][0]).context))
+        shedding._survivors *= kept
+    assert [each() is not None for each in seen] == [kept] * 3 + [True]
 
 
 def failure(code):

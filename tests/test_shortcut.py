@@ -38,6 +38,20 @@ def test_numbers_and_arrays_take_turns_as_scalars(cold, planned):
         assert len(cold) == before or planned
 
 
+def test_options_that_are_arrays_count_by_their_values():
+    a, x = ks.asarray(np.arange(16, dtype="float32").reshape(4, 4)), ks.asarray(np.ones(4, "float32"))
+    kl, ku = np.array(0), np.array(3)
+    plan, first = ks.plan(ks.blas.gbmv, a, x, m=4, kl=kl, ku=ku), ks.blas.gbmv(a, x, m=4, kl=0, ku=3).numpy()
+    for _ in range(3):
+        found = ks.blas.gbmv(a, x, m=4, kl=kl, ku=ku).numpy()
+        assert np.array_equal(found, ks.plan(ks.blas.gbmv, a, x, m=4, kl=int(kl), ku=int(ku))(a, x).numpy())
+        assert np.array_equal(plan(a, x).numpy(), first)
+        kl += 1
+        ku -= 1
+    with pytest.raises(TypeError, match="kl must be a whole number"):
+        ks.blas.gbmv(a, x, m=4, kl=np.arange(2), ku=1)
+
+
 def test_scalars_are_still_checked():
     a = ks.asarray(random((8, 8)))
     for _ in range(2):

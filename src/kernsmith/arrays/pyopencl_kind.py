@@ -8,10 +8,10 @@ from ..core.dtypes import as_dtype
 from ..core.inline import Inline
 from ..core.layout import ALIGNMENT, Layout
 from ..runtime import Queue, chosen_queue
-from ..runtime.base import MOST_CONTEXTS
 from ..runtime.opencl.api import cl
 from ..runtime.opencl.memory import Address
 from ..runtime.opencl.queue import wrap_queue
+from ..runtime.shedding import caches
 from .array import Array, Storage
 from .kind import Allocator, DeviceKind, Recogniser, all_of
 
@@ -82,7 +82,10 @@ def _queue_of(array: Any) -> Any:
     return spare_queue(array.context)
 
 
-@lru_cache(maxsize=MOST_CONTEXTS)
+@lru_cache(maxsize=8)
 def spare_queue(context: Any) -> Any:
     """For memory that comes without a queue."""
     return cl.CommandQueue(context)
+
+
+caches.append(spare_queue.cache_clear)

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property, partial
+from time import sleep
 
 from ..arrays import empty
 from ..core.dtypes import arithmetic, float32, real_part
 from ..kernels.gemm.model import peak_speedup
 from ..runtime import current_queue, race
+from ..runtime.timing import SETTLE_SECONDS
 from .case import Case, Entrant
 from .ceilings import copiers, flops_ceiling
 from .interfaces import ON_HOST, allocates, call_through, interfaces_of, round_trip
@@ -88,6 +90,7 @@ class Bench:
             ways = [self._way(*key, found, peers, times, trips) for key, found in errors.items()]
             if self.device.limits.is_cpu or not any(map(_loses, ways)):
                 break
+            sleep(SETTLE_SECONDS * bool(on_host))
         peer_times = {each.name: times[each.name] for each in peers}
         return self._result(case, error, times["ks.Array", "plan"], peer_times, failed), ways, failures
 

@@ -37,6 +37,12 @@ class Recent(Generic[T]):
     def __contains__(self, key: Hashable) -> bool:
         return key in self._alive
 
+    def release(self) -> None:
+        """Hold none of them any more."""
+        with self._lock:
+            held, self._held = self._held, OrderedDict()
+        held.clear()  # outside the lock, since a value's end may wait
+
     def get(
         self, key: Hashable, make: Callable[[], T], worth_holding: Callable[[T], bool] | None = None
     ) -> T:

@@ -1,6 +1,5 @@
 """Finding the binding for a call's arrays."""
 
-import gc
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import update_wrapper
@@ -15,10 +14,11 @@ from ..core.inline import define
 from ..core.layout import Layout
 from ..kernels.family import Settings
 from ..runtime import Queue, current_queue
-from ..runtime.base import LARGE_TABLE, MOST_CONTEXTS, Context
+from ..runtime.base import LARGE_TABLE
+from ..runtime.shedding import caches
 from .binding import Binding
 from .ferry import Ferry
-from .operation import Call, Operation
+from .operation import Call, Operation, frozen
 from .scalars import lifted
 from .shortcut import Attempt, decline
 from .staging import Staged
@@ -82,24 +82,20 @@ class Dispatcher:
             if not isinstance(array, Mirror):
                 self.accept(name, layout_of(array))
         binding = Binding(operation, options, arrays, self._settings)
-        self._make_room(binding.context)
+        self._make_room(binding.context.device.memory // _TABLE_SHARE)
         with suppress(TypeError):
             self._bindings[_key(options, arrays)] = binding
         return binding
 
-    def _make_room(self, context: Context) -> None:
-        """Drop the oldest bindings where they are too many, or hold too many tables or contexts."""
+    def _make_room(self, room: int) -> None:
+        """Drop the oldest bindings where they are too many, or their large tables take more than `room`."""
         if len(self._bindings) >= _MOST_BINDINGS:
             for oldest in list(self._bindings)[: _MOST_BINDINGS // 4]:
                 self._bindings.pop(oldest, None)
-        room, contexts = context.device.memory // _TABLE_SHARE, {id(context): 0}
         # A list of items could start the collector halfway, and with it another thread. A copy cannot.
         for key, other in reversed(self._bindings.copy().items()):
-            is_stale = contexts.setdefault(id(other.context), len(contexts)) >= MOST_CONTEXTS
-            if is_stale or (other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0):
+            if other.table_bytes > LARGE_TABLE and (room := room - other.table_bytes) < 0:
                 self._bindings.pop(key, None)
-        if len(contexts) > MOST_CONTEXTS:
-            gc.collect()  # which knows nothing of a device's memory, and might not run for long
 
     def prefer(self, binding: Binding) -> None:
         """Expect the next call to be like this binding's."""
@@ -146,7 +142,7 @@ def operation(describe: Callable[P, Call]) -> Callable[P, Any]:
 
     def run(call: Call, out: Any) -> Any:
         described, options, arrays, scalars = lifted(*call)
-        result = dispatcher.run(described, options, arrays, scalars)
+        result = dispatcher.run(described, frozen(options), arrays, scalars)
         if described.outputs == 1:
             return result
         return arrays[described.inputs :] if described.updates else out
@@ -169,3 +165,6 @@ def forget_bindings() -> None:
     """Make the plain functions choose their configs anew. Plans keep theirs."""
     for dispatcher in _plain:
         dispatcher.forget()
+
+
+caches.append(forget_bindings)

@@ -13,14 +13,15 @@ import numpy as np
 
 from ..arrays import Mirror
 from ..core.dtypes import HostArray
+from ..core.host import is_packed
 from ..core.integers import round_up
 from ..runtime import Launch, Queue
 from ..runtime.base import DOCK_BYTES
 from .binding import Binding
 
 _ALIGNMENT = 256
-_MOST_DOCKED = 1 << 19
-"""Bytes. A larger array travels alone, since a driver's copy works on several pieces at once."""
+_MOST_DOCKED = 640 << 10
+"""Bytes, or twice as many with gaps. A larger array travels alone, in pieces whose stages overlap."""
 _MOST_COPIED_ON_CPU = 1 << 16
 """Bytes. A CPU device works on larger arrays where they lie."""
 
@@ -29,8 +30,11 @@ class Ferry:
     def __init__(self, binding: Binding, mirrors: Sequence[Mirror]) -> None:
         self._binding = weakref.ref(binding)  # the dispatcher decides how long its tables stay
         self._orders = [each.host.order for each in mirrors]
-        most = min(_MOST_DOCKED, DOCK_BYTES // len(mirrors) - _ALIGNMENT)
-        self._sizes = [round_up(each.nbytes, _ALIGNMENT) * (each.nbytes <= most) for each in mirrors]
+        self._sizes: list[int] = []
+        for each, order in zip(mirrors, self._orders, strict=True):
+            most = _MOST_DOCKED * (1 if is_packed(each.host.stored.transpose(order)) else 2)
+            fits = each.nbytes <= min(most, DOCK_BYTES - sum(self._sizes))
+            self._sizes.append(round_up(each.nbytes, _ALIGNMENT) * fits)
         self._starts = [0, *accumulate(self._sizes)]
         self._docked: dict[int, HostArray] = {}
 

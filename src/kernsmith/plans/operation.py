@@ -109,6 +109,13 @@ def is_array(scalar: Any) -> bool:
     return isinstance(scalar, list | tuple) or any(hasattr(scalar, name) for name in protocols)
 
 
+def frozen(option: Any) -> Any:
+    """Lists and arrays as tuples and numbers, which cannot change after a call has been bound to them."""
+    if type(option) is tuple or type(option) is list:
+        return tuple(map(frozen, option))
+    return frozen(option.tolist()) if hasattr(type(option), "tolist") else option
+
+
 Call: TypeAlias = tuple[Operation, tuple[Any, ...], tuple[Any, ...], tuple[Any, ...]]
 """An operation with its options, its arrays (the output only if it is given) and its scalars."""
 

@@ -12,7 +12,7 @@ from ..kernels.family import Setting, Settings
 from ..runtime import Device, Queue
 from .binding import Binding, queue_for
 from .dispatch import Dispatcher
-from .operation import Call, Operation, Recall
+from .operation import Call, Operation, Recall, frozen
 from .scalars import array_names, lifted
 from .shortcut import decline
 from .staging import Staged
@@ -30,13 +30,14 @@ class Plan(Dispatcher, partial[Any]):
 
     def __init__(self, call: Call, config: Settings | None) -> None:
         super().__init__(dict(config or {}))
-        self._operation, self._options, arrays, self._scalars = call
+        self._operation, options, arrays, self._scalars = call
+        self._options = frozen(options)
         self._general = self._recall if isinstance(self._scalars, Recall) else self._call
         self._forward(self._general)
         self._calls: dict[Binding, Callable[..., Any]] = {}
         self._array_names = array_names(self._operation, self._scalars)
         self._layouts: dict[str, Layout] = {}
-        operation, options, arrays, scalars = lifted(*call)
+        operation, options, arrays, scalars = lifted(self._operation, self._options, arrays, self._scalars)
         staged = Staged(operation, options, arrays, scalars, self.accept, self.host_queue, dry=True)
         self._binding = super().bind(operation, options, staged.arrays)
         layouts = staged.layouts + self._binding.layouts[len(arrays) :]

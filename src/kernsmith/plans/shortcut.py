@@ -34,7 +34,11 @@ if {recognised}:
 """
 _ATTEMPT = """\
 def attempt(options, arrays, scalars):
-    if len(arrays) == {count} and options == {options}:
+    try:
+        is_alike = len(arrays) == {count} and options == {options}
+    except (ValueError, RuntimeError):  # an array among them has no truth value
+        return None
+    if is_alike:
         {arrays}, = arrays
         {lifting}
 {body}

@@ -27,9 +27,6 @@ Launch: TypeAlias = Callable[[Any, list[int], Sequence[complex]], None]
 POOL_SHARE = 8
 """A memory pool keeps at most an eighth of the device's memory for reuse."""
 
-MOST_CONTEXTS = 16
-"""A program may keep making OpenCL contexts, each with hundreds of megabytes. Caches hold only the latest."""
-
 LARGE_TABLE = 1 << 18
 DOCK_BYTES = 4 << 20
 _LOAD = "load a new kernel; make the plan first, with ks.plan"

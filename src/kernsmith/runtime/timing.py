@@ -10,7 +10,7 @@ from .base import Queue
 
 K = TypeVar("K")
 
-_SETTLE_SECONDS = 0.1
+SETTLE_SECONDS = 0.1
 """A CPU library's idle threads spin about this long, on the cores that the next rival needs."""
 
 
@@ -54,7 +54,7 @@ def race(
     for _ in range(rounds):
         for name, work in rivals.items():
             if shares_cores:
-                sleep(_SETTLE_SECONDS)
+                sleep(SETTLE_SECONDS)
                 queue.time(work, repeats[name])  # and sleeping threads take a while to spread over the cores
             samples[name].append(queue.time(work, repeats[name]))
     return {name: median(times) for name, times in samples.items()}

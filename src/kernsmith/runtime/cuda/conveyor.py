@@ -16,14 +16,15 @@ from cuda.bindings import driver as cu
 
 from ...core.dtypes import HostArray
 from ...core.host import is_packed, usable_cores
+from ...core.integers import ceil_div
 from ...core.layout import raw_bytes
 from .driver import check
 
 if TYPE_CHECKING:
     from .context import CudaContext
 
-_SHARE = 2 << 20
-"""Bytes. For fewer, waking a thread costs more than it saves."""
+_SHARE = 4 << 20
+"""Bytes for each thread. With much less, waking it costs more than it saves."""
 _LEAST_PACKED = 24 << 20
 _MOST_THREADS = min(8, usable_cores())
 _LEAST_PIECE, _MOST_PIECE = 1 << 19, 4 << 20
@@ -44,7 +45,7 @@ class Conveyor:
     """Its users hold its lock. On the device an array's elements lie packed, in C order."""
 
     def __init__(self, context: "CudaContext") -> None:
-        self._context, self._trays = context, deque[_Tray]()
+        self._context, self._trays = context, list[_Tray]()
         self._pool, self.lock = ThreadPoolExecutor(_MOST_THREADS, "kernsmith-copy"), Lock()
 
     @staticmethod
@@ -73,13 +74,14 @@ class Conveyor:
 
     def _share(self, move: Callable[[_Tray, int, HostArray], None], array: HostArray) -> None:
         """With the context current. However it ends, no thread is still at work afterwards."""
-        threads = min(_MOST_THREADS, max(1, array.nbytes // _SHARE))
+        threads = min(_MOST_THREADS, ceil_div(array.nbytes, _SHARE))
         cut = list(_pieces(array, min(_MOST_PIECE, max(_LEAST_PIECE, array.nbytes // (2 * threads)))))
         pieces = deque(zip(accumulate((each.nbytes for each in cut), initial=0), cut, strict=False))
-        while len(trays := self._trays) <= threads:  # with one to spare, the bus need not be waited for
+        while len(self._trays) <= threads:  # with one to spare, the bus need not be waited for
             address = int(check(cu.cuMemHostAlloc(_MOST_PIECE, 0)))
             event = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
-            trays.append(_Tray(address, raw_bytes(address, _MOST_PIECE), event))
+            self._trays.append(_Tray(address, raw_bytes(address, _MOST_PIECE), event))
+        trays = deque(self._trays[: threads + 1])
 
         def work() -> None:
             while True:
@@ -88,11 +90,9 @@ class Conveyor:
                 except IndexError:
                     return
                 tray = trays.popleft()
-                try:
-                    check(cu.cuEventSynchronize(tray.done))
-                    move(tray, offset, piece)
-                finally:
-                    trays.append(tray)
+                check(cu.cuEventSynchronize(tray.done))
+                move(tray, offset, piece)
+                trays.append(tray)
 
         def help_out() -> None:
             with self._context.current():

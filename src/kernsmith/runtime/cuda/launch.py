@@ -73,14 +73,15 @@ def make_launch(
 ) -> Launch:
     """The function's `node` takes addresses and scalars, and describes that launch for a graph.
 
-    Its `numbers` spell the parts of the scalars that it reads.
+    Its `numbers` spell the parts of the scalars that it reads, each with its code for `struct`.
     """
     launcher = _Launcher(step, program, tables, context, ordinal)
     values = [
         f"p{each.layout.slot % slots}" + f" + {{offset{i}}}" * bool(each.layout.offset)
         for i, each in enumerate(step.buffers)
     ]
-    values += (numbers := [f"scalars[{scalar.position}].{scalar.part}" for scalar in step.scalars])
+    numbers = [(f"scalars[{each.position}].{each.part}", each.dtype.char) for each in step.scalars]
+    values += [text for text, _ in numbers]
     values += [f"{{encode{i}}}(p{each.layout.slot % slots})" for i, each in enumerate(step.maps)]
     constants = {
         "frames": [],

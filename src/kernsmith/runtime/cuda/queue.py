@@ -71,6 +71,7 @@ class CudaQueue(Queue):
         if not is_packed(into):
             with self.context.current():
                 if self._conveyed(Conveyor.download, address, into):
+                    self.context.let_go()
                     return
         super().scatter(address, into)
 

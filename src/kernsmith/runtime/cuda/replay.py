@@ -56,13 +56,13 @@ def replaying(context: "CudaContext", launches: Sequence[Any]) -> Any:
     each = Inline(f"for step in {{steps}}: step(queue, [{addresses}], scalars)", {"steps": launches})
     plain = launches[0].inline if len(launches) == 1 else each
     source = _REPLAY % {
-        "arguments": ", ".join([addresses, *numbers]),
+        "arguments": ", ".join([addresses, *(text for text, _ in numbers)]),
         "launches": indent(plain.source.rstrip(), "    "),
         "addresses": addresses,
         "repeats": REPEATS,
         "most": MOST_KEPT,
     }
-    pack = struct.Struct(f"{1 + slots}q{len(numbers)}d").pack
+    pack = struct.Struct("q" * (1 + slots) + "".join(code for _, code in numbers)).pack
     constants = {"pack": pack, "graphs": graphs, "counts": counts, "review": review}
     return as_launch(Inline(source, plain.constants | constants), slots)
 

@@ -13,8 +13,9 @@ from typing import Any
 from ...core.dtypes import HostArray
 from ...core.layout import raw_bytes
 from ...core.recent import Recent
-from ..base import MOST_CONTEXTS, POOL_SHARE, Allocation, Queue, Stopwatch
+from ..base import POOL_SHARE, Allocation, Device, Queue, Stopwatch
 from ..selection import backend_devices
+from ..shedding import caches, shed_contexts
 from .api import cl, reporting
 from .context import OpenCLContext
 from .device import OpenCLDevice, describe
@@ -22,19 +23,24 @@ from .memory import Address, BufferAllocation
 
 _MOST_EVENTS, _MOST_REMEMBERED = 4, 256
 
-_contexts: Recent[OpenCLContext] = Recent(MOST_CONTEXTS)
-_queues: Recent["OpenCLQueue"] = Recent(MOST_CONTEXTS)
-"""Each holds its context."""
+_contexts: Recent[OpenCLContext] = Recent(8)
+_queues: Recent["OpenCLQueue"] = Recent(32)
+caches += _contexts.release, _queues.release
 
 
 def wrap_queue(handle: Any, device: OpenCLDevice | None = None) -> "OpenCLQueue":
+    def make_context(found: Device) -> OpenCLContext:
+        shed_contexts()
+        return OpenCLContext(found, handle.context, handle.device)
+
     def make_queue() -> OpenCLQueue:
         listed = (
             each for each in backend_devices("opencl") if getattr(each, "handle", None) == handle.device
         )
         found = device or next(listed, None) or describe(handle.device, "opencl:sub-device")
-        make = partial(OpenCLContext, found, handle.context, handle.device)
-        return OpenCLQueue(_contexts.get((handle.context.int_ptr, found), make), handle)
+        context = _contexts.get((handle.context.int_ptr, found), partial(make_context, found))
+        handle._kernsmith_context = context  # so that it is not shed while the program has this queue
+        return OpenCLQueue(context, handle)
 
     return _queues.get(handle.int_ptr, make_queue)
 
