@@ -1,35 +1,16 @@
 """A CPU's products: of a tile, and of a band that lies by diagonals."""
 
-from collections.abc import Sequence
-
-from ...codegen import Index, Kernel, Number, conjugate, fma, greatest, least, pack, parts, unpack
-from ...codegen.values import from_parts
-from ...core.dtypes import DType, is_complex, real_part
+from ...codegen import Kernel, conjugate, fma, greatest, least, unpack
+from ...core.dtypes import DType
 from ..matrix import Matrix
 from ..routine import added
-from ..strips import Strips, vectors_at
+from ..strips import Planes, Strips, vectors_at
 from ..tiles import Tiling
 from ..views import Grid, View, in_runs
 from .sums import Output, Partials
 
 DIAGONAL_SUMS = 512
 """In a group that goes by diagonals."""
-
-
-class _Sums:
-    """In local memory, with real and imaginary parts apart, as vectors hold them."""
-
-    def __init__(self, k: Kernel, dtype: DType, width: int) -> None:
-        count = 1 + is_complex(dtype)
-        memory = k.shared(real_part(dtype), count * width, "sums")
-        self._planes = [memory.at(part * width) for part in range(count)]
-
-    def load(self, index: Index, lanes: int) -> Number:
-        return from_parts([pack(plane.load(index, lanes)) for plane in self._planes])  # type: ignore[misc]
-
-    def store(self, index: Index, lanes: int, reals: Sequence[Number]) -> None:
-        for plane, real in zip(self._planes, reals, strict=False):
-            plane.store(index, unpack(real, lanes))
 
 
 def sweep_strips(
@@ -42,11 +23,11 @@ def sweep_strips(
 ) -> None:
     tile, matrix = Strips(k, tiling, dtype), tiling.matrix
     mirror = conjugate if matrix.kind.structure == "hermitian" else lambda number: number
-    columns = _Sums(k, dtype, tiling.config.width) if down else None
+    columns = Planes.shared(k, dtype, tiling.config.width, "sums") if down else None
     with k.when(tile.exists):
         if columns:
             for local in k.loop(0, tile.right - tile.left, name="column"):
-                columns.store(local, 1, [0.0, 0.0])
+                columns.store(local, 1, 0.0)
         vector = x.at(tile.item)
         for lines in tile.strips():
             starts, weights = [*map(tile.line, lines)], [tile.element(x, line) for line in lines if down]
@@ -63,7 +44,7 @@ def sweep_strips(
                         total = columns.load(place := run.column - tile.left + i * lanes, lanes)
                         for row, elements in rows.items():
                             total = fma(mirror(elements[i]), weights[row], total)
-                        columns.store(place, lanes, parts(total))
+                        columns.store(place, lanes, total)
             if along:
                 for row, line in enumerate(lines):
                     terms = [term for lanes, sums in totals.items() for term in unpack(sums[row], lanes)]
@@ -80,11 +61,11 @@ def sweep_diagonals(
     """Add each diagonal to a block of sums. `width` of its elements can be loaded at once."""
     assert matrix.limits
     (*item, block), (below, above), lanes = blocks.split(k.group), matrix.limits, k.limits.lanes(dtype)
-    top, sums = k.let(block * DIAGONAL_SUMS, "top"), _Sums(k, dtype, DIAGONAL_SUMS)
+    top, sums = k.let(block * DIAGONAL_SUMS, "top"), Planes.shared(k, dtype, DIAGONAL_SUMS, "sums")
     count = matrix.length if matrix.kind.transposed else matrix.lines
     bottom = k.let(least(top + DIAGONAL_SUMS, count), "bottom")
     for local in k.loop(0, bottom - top, name="sum"):
-        sums.store(local, 1, [0.0, 0.0])
+        sums.store(local, 1, 0.0)
     for diagonal in k.loop(0, below + above + 1, name="diagonal"):
         for along in matrix.kind.sides:
             ahead = k.let(diagonal - below if along else below - diagonal, "ahead")  # of x, from the sum
@@ -96,6 +77,6 @@ def sweep_diagonals(
                 (a,) = vectors_at(k, elements, i, size, matrix.view.strides[-2], width, dtype)
                 (b,) = vectors_at(k, factors, i, size, x.strides[-1], x.width, dtype)
                 a = conjugate(a) if matrix.kind.structure == "hermitian" and not along else a
-                sums.store(start - top + i, size, parts(fma(a, b, sums.load(start - top + i, size))))
+                sums.store(start - top + i, size, fma(a, b, sums.load(start - top + i, size)))
     for local in k.loop(0, bottom - top, name="sum"):
         output.write(k, item, 0, top + local, sums.load(local, 1))
