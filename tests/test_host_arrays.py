@@ -23,7 +23,7 @@ VIEWS = {
 def carried(request, any_limits, monkeypatch):
     """The results of the short path. No device borrows host memory, as a GPU does not."""
     results, carry = [], Ferry.carry
-    monkeypatch.setattr(type(any_limits.queue), "borrow", lambda queue, data: None)
+    monkeypatch.setattr(type(any_limits.queue), "borrow", lambda *each: None)
     if request.param != "together":
         monkeypatch.setattr(ferry, "_MOST_DOCKED", 0 if request.param == "singly" else 120)
     forget_bindings()

@@ -60,7 +60,10 @@ class Mirror(Array):
         layout, self.host = host.layout, host
         queue.context.device.limits.require(layout.dtype)
         queue.refuse_capture("move arrays from or to the host")
-        allocation = queue.borrow(host.span) if borrow and layout.size and host.is_regular else None
+        allocation = None
+        if borrow and layout.size and host.is_regular:
+            allocation = queue.borrow(host.span.ctypes.data, host.span.nbytes, host.stored)
+        self.is_borrowed = allocation is not None
         # Windows that overlap take less room as they lie.
         if allocation or (host.is_regular and len(layout.span) < layout.distinct().nbytes):
             moved = host.span

@@ -18,6 +18,7 @@ from ..runtime.base import LARGE_TABLE
 from ..runtime.shedding import caches
 from .binding import Binding
 from .ferry import Ferry
+from .loan import Loan
 from .operation import Call, Operation, frozen
 from .scalars import lifted
 from .shortcut import Attempt, decline
@@ -37,7 +38,7 @@ class Dispatcher:
     def __init__(self, settings: Settings | None = None) -> None:
         self._settings = settings
         self._bindings: dict[Hashable, Binding] = {}
-        self._ferries: dict[Hashable, Ferry] = {}
+        self._ferries: dict[Hashable, Ferry | Loan] = {}
         self.latest: Attempt = decline
         """The last call's shortcut, which callers try before `run`."""
 
@@ -69,12 +70,20 @@ class Dispatcher:
         except BaseException:
             staged.abandon()
             raise
-        binding = _found(self._bindings, _key(options, staged.arrays)) if on_host else None
-        if binding and Ferry.serves(binding, staged.arrays):
-            if len(self._ferries) >= _MOST_BINDINGS:
-                self._ferries.clear()
-            self._ferries[key] = Ferry(binding, staged.arrays)
+        if on_host and (binding := _found(self._bindings, _key(options, staged.arrays))):
+            self._remember(key, binding, staged.arrays)
         return result
+
+    def _remember(self, key: Hashable, binding: Binding, mirrors: Sequence[Any]) -> None:
+        """Keep a warm path for the next such call on NumPy arrays, if one can serve it."""
+        if len(self._ferries) >= _MOST_BINDINGS:
+            self._ferries.clear()
+        if Ferry.serves(binding, mirrors):
+            self._ferries[key] = Ferry(binding, mirrors)
+        elif all(each.is_borrowed for each in mirrors):
+            if not isinstance(loan := self._ferries.get(key), Loan):
+                loan = self._ferries[key] = Loan(binding)
+            loan.learn(binding)
 
     def bind(self, operation: Operation, options: tuple[Any, ...], arrays: Sequence[Any]) -> Binding:
         """For device arrays."""

@@ -15,14 +15,16 @@ from ..arrays import Mirror
 from ..core.dtypes import HostArray
 from ..core.host import is_packed
 from ..core.integers import round_up
+from ..core.layout import Layout
 from ..runtime import Launch, Queue
 from ..runtime.base import DOCK_BYTES
 from .binding import Binding
+from .operation import Operation
 
 _ALIGNMENT = 256
 _MOST_DOCKED = 640 << 10
 """Bytes, or twice as many with gaps. A larger array travels alone, in pieces whose stages overlap."""
-_MOST_COPIED_ON_CPU = 1 << 16
+_MOST_COPIED_ON_CPU = 1 << 12
 """Bytes. A CPU device works on larger arrays where they lie."""
 
 
@@ -55,14 +57,10 @@ class Ferry:
         """The result, or None if the call must be staged after all."""
         if (binding := self._binding()) is None:
             return None
-        operation, target = binding.operation, binding.layouts[-1]
-        first, outputs = operation.inputs, arrays[operation.inputs :]
-        if outputs and not _can_write(outputs):
+        operation = binding.operation
+        if (ready := readied(operation, binding.layouts[-1], queue, arrays, scalars)) is None:
             return None
-        scalars = operation.check_scalars(scalars, target.dtype, has_output=bool(outputs))
-        queue.refuse_capture("move arrays from or to the host")
-        if not outputs:
-            arrays = [*arrays, (np.zeros if operation.partial else np.empty)(target.shape, target.dtype)]
+        (arrays, scalars), first = ready, operation.inputs
         read = len(arrays) if operation.partial or operation.reads_output(scalars) else first
         work = partial(self._work, queue, binding.schedule(None).launch, arrays, scalars, read, first)
         starts, lock = self._starts, binding.context.docking
@@ -112,6 +110,20 @@ class Ferry:
         dock, places = binding.context.dock, zip(binding.layouts, self._starts, self._sizes, strict=False)
         self._docked = {each.slot: each.view(dock, start) for each, start, size in places if size}
         return self._docked
+
+
+def readied(
+    operation: Operation, target: Layout, queue: Queue, arrays: Sequence[HostArray], scalars: Sequence[Any]
+) -> tuple[Sequence[HostArray], Sequence[complex]] | None:
+    """The arrays with their output, and the checked scalars. None leaves doubtful outputs to staging."""
+    outputs = arrays[operation.inputs :]
+    if outputs and not _can_write(outputs):
+        return None
+    scalars = operation.check_scalars(scalars, target.dtype, has_output=bool(outputs))
+    queue.refuse_capture("move arrays from or to the host")
+    if not outputs:
+        arrays = [*arrays, (np.zeros if operation.partial else np.empty)(target.shape, target.dtype)]
+    return arrays, scalars
 
 
 def _can_write(outputs: Sequence[HostArray]) -> bool:

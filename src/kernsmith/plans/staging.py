@@ -1,14 +1,12 @@
 """Calls with operands in host memory, or from libraries that kernsmith knows only by protocol."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Host, Mirror, kind_of, layout_of
-from ..core.errors import DeviceError
 from ..core.layout import Layout
 from ..core.overlap import overlap
 from ..runtime import Queue
@@ -74,9 +72,8 @@ class Staged:
 
     def abandon(self) -> None:
         """After an error or Ctrl-C, wait for the steps that may be working in the host's own arrays."""
-        if self._lent_to and not self._lent_to.capturing:
-            with suppress(DeviceError):
-                self._lent_to.finish()
+        if self._lent_to:
+            self._lent_to.settle()
 
     def deliver(self, result: Any) -> Any:
         for slot in self._hosts:

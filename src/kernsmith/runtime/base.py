@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from threading import Lock, RLock
@@ -261,9 +262,15 @@ class Queue(ABC):
         if received:
             self.download(block.address + received.start, dock[received.start : received.stop])
 
-    def borrow(self, data: HostArray) -> Allocation | None:
+    def borrow(self, address: int, nbytes: int, owner: object) -> Allocation | None:
         """The host's own bytes as device memory, if the two are one. `download` makes writes visible."""
         return None
+
+    def settle(self) -> None:
+        """Wait for the work of a call that has failed, without hiding its error behind another."""
+        if not self.capturing:
+            with suppress(DeviceError):
+                self.finish()
 
     @abstractmethod
     def follow(self, other: Any) -> None:

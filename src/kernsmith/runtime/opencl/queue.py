@@ -16,12 +16,13 @@ from ...core.recent import Recent
 from ..base import POOL_SHARE, Allocation, Device, Queue, Stopwatch
 from ..selection import backend_devices
 from ..shedding import caches, shed_contexts
-from .api import cl, reporting
+from .api import cl, reported, reporting
 from .context import OpenCLContext
 from .device import OpenCLDevice, describe
 from .memory import Address, BufferAllocation
 
 _MOST_EVENTS, _MOST_REMEMBERED = 4, 256
+_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 
 _contexts: Recent[OpenCLContext] = Recent(8)
 _queues: Recent["OpenCLQueue"] = Recent(32)
@@ -97,17 +98,16 @@ class OpenCLQueue(Queue):
     def upload(self, data: HostArray) -> Allocation:
         return self.context.copy_of(data)
 
-    def borrow(self, data: HostArray) -> Allocation | None:
+    def borrow(self, address: int, nbytes: int, owner: object) -> Allocation | None:
         # Runtimes use host memory in place only from an aligned start, so the buffer begins at a page's.
-        lead = data.ctypes.data % mmap.PAGESIZE
-        if (
-            not self.context.device.limits.is_cpu
-            or lead + data.nbytes > self.handle.device.max_mem_alloc_size
-        ):
+        context, lead = self.context, address % mmap.PAGESIZE
+        if not context.device.limits.is_cpu or lead + nbytes > context.largest_buffer:
             return None
-        start, flags = data.ctypes.data - lead, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-        with reporting():
-            buffer = cl.Buffer(self.context.handle, flags, hostbuf=raw_bytes(start, lead + data.nbytes, data))
+        start = address - lead
+        try:
+            buffer = cl.Buffer(context.handle, _IN_PLACE, hostbuf=raw_bytes(start, lead + nbytes, owner))
+        except cl.Error as error:
+            raise reported(error) from error
         return BufferAllocation(Address(buffer, lead, origin=start))
 
     def download(self, address: Any, into: HostArray) -> None:
