@@ -108,6 +108,29 @@ def test_empty_sizes():
     assert ks.blas.trsm(c, empty).shape == ks.blas.symm(c, empty).shape == (5, 0)
 
 
+@pytest.mark.parametrize("name", ["herk", "her2k"])
+@pytest.mark.parametrize("depth", [0, 2])
+def test_a_hermitian_update_that_changes_nothing_leaves_the_diagonal(any_limits, name, depth):
+    factors = [np.ones((37, depth), "complex64")] * (1 + (name == "her2k"))
+    alphas, betas = np.float32([0, 0, 2, 0, 2]), np.float32([1, 3, 1, 0, 0])
+    c, expected = np.full((5, 37, 37), 1 + 2j, "complex64"), []
+    for alpha, beta in zip(alphas, betas, strict=True):
+        added = alpha * depth * len(factors)
+        expected.append([added + beta if added or beta != 1 else 1 + 2j] * 37)
+        result = getattr(ks.blas, name)(*factors, c[0].copy(), alpha=float(alpha), beta=float(beta))
+        assert np.array_equal(result.diagonal(), expected[-1])
+    batch = getattr(ks.blas, name)(*(np.stack([each] * 5) for each in factors), c, alpha=alphas, beta=betas)
+    assert np.array_equal(batch.diagonal(axis1=1, axis2=2), expected)
+
+
+def test_a_square_is_filled_within_little_local_memory(device):
+    a, b = random((40, 40), "complex128"), random((40, 9), "complex128", seed=1)
+    with ks.device(
+        device.restricted(max_threads=64, shared_bytes=4096, simd_bytes=0, architecture="generic")
+    ):
+        assert_product(ks.blas.symm(a, b), np.triu(a) + np.triu(a, 1).T, b)
+
+
 @pytest.mark.parametrize("size", [3, 70])
 def test_gemm_takes_scalars_for_each_item(size):
     a, b, c = random((4, size, size)), random((size, size), seed=1), random((4, size, size), seed=2)

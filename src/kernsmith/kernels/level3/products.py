@@ -12,6 +12,7 @@ from ..composite import Composite
 from ..copy import Copy
 from ..family import Arena, C, Config, Problem
 from ..gemm import SCALARS, Gemm
+from ..map import Map
 from .squares import Square, mending
 
 
@@ -130,9 +131,10 @@ class RankUpdate(Structured[Config]):
             with arena.lending():
                 yield Gemm.of(*pair, target, weights=weights, **shared)
         if self.hermitian and is_complex(target.dtype):
-            _, imaginary = target.parts()
-            *batch, (size, down), (_, along) = imaginary.axes
-            yield Copy.zeros(imaginary.with_axes([*batch, (size, down + along), (1, 1)]))
+            *batch, (size, down), (_, along) = target.axes
+            diagonal = target.with_axes([*batch, (size, down + along), (1, 1)])
+            formula = "real_if_updated" if self.left.size else "real_if_scaled"
+            yield Map.of(formula, [diagonal], [self.alpha, self.beta])
 
 
 def _joined(halves: tuple[Layout, ...], axis: int, arena: Arena) -> tuple[Layout, list[Copy]]:

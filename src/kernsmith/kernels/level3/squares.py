@@ -49,7 +49,9 @@ class Square:
         *batch, size, _ = source.shape
         unit = ALIGNMENT // source.dtype.itemsize
         whole = arena.take(source.dtype, (*batch, size, ceil_div(size, unit) * unit)).cropped(source.shape)
-        tile = _TILE if limits.shared_bytes > _TILE * (_TILE + 1) * source.dtype.itemsize else _TILE // 2
+        tile = _TILE
+        while tile > 1 and tile * (tile + 1) * arithmetic(source.dtype).itemsize >= limits.shared_bytes:
+            tile //= 2
         shape = *batch, *[ceil_div(size, tile)] * 2
         views = View.of("stored", source, constant=True), View.of("whole", whole)
         arguments = *views, Grid.of("tiles", shape), Size("n", size), tile, self.upper, self.structure

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...codegen import Number, Value, conjugate, fma, holds, nonzero, select
+from ...codegen import Complex, Number, Value, conjugate, fma, holds, nonzero, select, some
 from ..scalars import scaled, weighted
 from .rotations import givens, modified_givens
 
@@ -41,7 +41,22 @@ def _transform_on_host(flag: Any, h11: Any, h21: Any, h12: Any, h22: Any, x: Any
     return [[h11 * x, h12 * y], [h21 * x, h22 * y]]
 
 
+def _real_diagonal(adds: bool) -> Formula:
+    """Drops the imaginary parts after a Hermitian update, unless that was one which changes nothing."""
+
+    def device(alpha: Number, kept: Number, x: Complex) -> list[Number]:
+        changes = some(adds and nonzero(alpha), nonzero(Complex.of(kept) - Complex(1.0)))
+        return [select(changes, Complex(x.real), x)]
+
+    def host(alpha: Any, kept: Any, x: Any) -> list[list[Any]]:
+        return [[np.where((adds & (alpha != 0)) | (kept != 1), x.real, x)]]
+
+    return Formula(device, host, ("alpha", "kept"))  # x is read even where this beta is 0
+
+
 FORMULAS = {
+    "real_if_updated": _real_diagonal(adds=True),
+    "real_if_scaled": _real_diagonal(adds=False),
     "swap": Formula(lambda x, y: [y, x], lambda x, y: [[y], [x]], outputs=2),
     "scal": Formula(lambda alpha, x: [scaled(alpha, x)], lambda alpha, x: [[alpha * x]], ("alpha",)),
     "omatcopy": Formula(
