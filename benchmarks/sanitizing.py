@@ -32,6 +32,7 @@ SELDOM_DRAWN = [
     "matmul 13x13x13 --batch 101",
     "matmul 301x1x2001",
     "trsm 601x67",
+    "trmm 37x21 side=R",
     "trsv 1001",
     "symv 1001",
     "sbmv 5001 k=9 order=F",

@@ -39,7 +39,7 @@ def test_triangles_on_tensor_cores(device, name, engine, data):
         patch.setattr(problem, "_fastest", forced)
         patch.setattr(problem, "_MOST_SCRATCH", one_of(data.draw, 1 << 30, 1))
         types = ["float64", "complex128"] if engine == DOUBLES else ["float16", "float32", "complex64"]
-        CHECKS[name](data.draw, chosen, (40, 72, 272), types)
+        CHECKS[name](data.draw, chosen, (72, 272) if name == "trmm" else (40, 72, 272), types)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
@@ -53,19 +53,32 @@ def test_trsm_is_backward_stable_on_an_ill_conditioned_triangle(dtype):
     assert (abs(a @ x - b) <= 30 * roundoff(dtype) * (abs(a) @ abs(x))).all()
 
 
-def test_an_infinity_meets_only_the_triangle():
-    a, b = abs(random((70, 70))), random((70, 9), seed=1)
+@settings(max_examples=200 if THOROUGH else 20)
+@given(data=st.data())
+def test_trmm_with_a_small_triangle(any_limits, data):
+    CHECKS["trmm"](data.draw, any_limits, (1, 3, 8, 13, 20))
+
+
+def test_a_small_trmm_is_one_launch():
+    a, b = ks.asarray(random((20, 20))), ks.asarray(random((20, 9)))
+    assert len(ks.plan(ks.blas.trmm, a, b).steps) == 1
+
+
+@pytest.mark.parametrize("n", [32, 70])
+def test_an_infinity_meets_only_the_triangle(n):
+    a, b = abs(random((n, n))), random((n, 9), seed=1)
     b[30, 4] = np.inf
     for routine in (ks.blas.trmm, ks.blas.trsm):
-        result = routine(a + 70 * np.eye(70, dtype="float32"), b.copy(), uplo="L")
+        result = routine(a + n * np.eye(n, dtype="float32"), b.copy(), uplo="L")
         assert np.isfinite(np.delete(result, 4, axis=1)).all()
         assert np.isfinite(result[:30]).all()
         assert result[30, 4] == np.inf
 
 
 @pytest.mark.parametrize("routine", [ks.blas.trmm, ks.blas.trsm])
-def test_with_alpha_zero_nothing_is_read(routine):
-    nans = np.full((300, 300), np.nan, "float32")
+@pytest.mark.parametrize("n", [7, 300])
+def test_with_alpha_zero_nothing_is_read(routine, n):
+    nans = np.full((n, n), np.nan, "float32")
     assert not routine(nans, nans[:, :5].copy(), alpha=0).any()
 
 
@@ -84,6 +97,13 @@ def test_a_real_triangle_solves_complex_columns(device):
         assert np.array_equal(ks.blas.trsm(a, b.copy()), b / 2)
 
 
+def test_a_real_triangle_multiplies_complex_columns_with_an_alpha_for_each_item():
+    a, b, alpha = random((6, 6)), random((3, 6, 5), "complex64", 1), np.array([2, 0, 1j], "complex64")
+    result = ks.blas.trmm(a, b.copy(), alpha=alpha)
+    for item in range(3):
+        assert_product(result[item], np.triu(a), b[item], complex(alpha[item]))
+
+
 def test_a_new_result_has_zeros_in_the_other_triangle(kind):
     a = random((9, 4))
     result = kind.get(ks.blas.syrk(kind.put(a), uplo="L"))
@@ -96,8 +116,9 @@ def test_a_host_output_keeps_its_other_triangle():
     assert (ks.blas.syrk(a, c)[np.tril_indices(9, -1)] == 7).all()
 
 
-def test_the_same_array_may_be_both_operands():
-    a = random((40, 40))
+@pytest.mark.parametrize("n", [20, 70])
+def test_the_same_array_may_be_both_operands(n):
+    a = random((n, n))
     both = ks.asarray(a)
     assert_product(ks.blas.trmm(both, both).numpy(), np.triu(a), a)
 

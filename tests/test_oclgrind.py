@@ -9,7 +9,7 @@ from itertools import product
 import pytest
 from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm, tiny_config
 from drawn_blas import SOLVES, check_solve_by_strips
-from drawn_level3 import check_trsm_by_panels
+from drawn_level3 import check_trmm, check_trsm_by_panels
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import assert_product, assert_transform, mostly_dense, random
@@ -76,6 +76,7 @@ CASES = {
     ),
     "filter": drawn(partial(check_filter, longest=200)),
     "convolve": drawn(partial(check_convolve, longest=21)),
+    "small trmm": drawn(partial(check_trmm, sizes=(3, 8, 13))),
     "trsm on a CPU": drawn(panels),
     "trsv on a CPU": strips,
     "defaults": defaults,

@@ -28,6 +28,7 @@ _GENERATORS = {
     "split_planes": "split into planes",
     "add_parts": "sum of the parts of K",
     "fill_square": "triangle filled out to a square",
+    "multiply_triangle": "product with a small triangle",
     "mend_product": "repair of NaNs",
     "substitute": "substitution",
     "substitute_panel": "substitution, by panels",

@@ -13,6 +13,7 @@ from ..copy import Copy
 from ..family import Arena, C, Config, Problem
 from ..gemm import SCALARS, Gemm
 from ..map import Map
+from .direct import direct_product
 from .squares import Square, mending
 
 
@@ -80,6 +81,9 @@ class TriangularProduct(InPlace[Config]):
 
     def lower(self, config: Config, limits: Limits, arena: Arena) -> Iterator[Step | Problem[Any]]:
         square, target = self.square, self.target
+        if direct := direct_product(square, target, self.alpha, limits):
+            yield direct
+            return
         step, whole = square.filled(arena, limits)
         yield step
         old = target.arranged(arena.take(target.dtype, target.shape), target.shape)
