@@ -249,3 +249,17 @@ def test_rotmg_zeroes_the_second_element_and_keeps_its_weights_in_range():
     cases = np.array([[1, 2, 3, 1], [1, 2, 1, 3], [1, 2, 3, 0], [-1, 2, 3, 1], [1, -9, 1, 3]], "float32")
     expected = [scipy.linalg.blas.drotmg(*each) for each in cases]
     np.testing.assert_allclose(blas.rotmg(*cases.T.copy())[-1], expected, rtol=4 * roundoff("float32"))
+
+
+@pytest.mark.parametrize(("m", "n"), [(8, 3), (2, 2), (5, 5)])
+def test_many_tiny_updates_share_groups(any_limits, m, n):
+    count = 8 * any_limits.limits.compute_units + 13
+    x, y, a = random((count, m)), random((count, n), seed=1), random((count + 1, m, n), seed=2)
+    alpha, result = random(count, seed=3), ks.asarray(a)
+    arrays = ks.asarray(x), ks.asarray(y), result[:count]
+    plan = ks.plan(blas.ger, *arrays, alpha=ks.asarray(alpha))
+    plan(*arrays)
+    terms = np.einsum("b,bi,bj->bij", *map(wide, (alpha, x, y)))
+    assert_within(result.numpy()[:count], a[:count] + terms, abs(a[:count]) + abs(terms), 4)
+    assert np.array_equal(result.numpy()[count], a[count])
+    assert any_limits.limits.is_cpu or plan.steps[0].groups < count / 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 
 from ..core.dtypes import DType, is_complex, real_part
 from ..core.integers import round_up
@@ -26,6 +27,15 @@ class Kernel:
         """Groups in a cluster run together, and reach each other's shared memory. This is its place there."""
         self.thread: Index = 0 if threads == 1 else self.let(Int(listing.dialect.thread, threads), "thread")
 
+    def in_groups_of(self, threads: int) -> "Kernel":
+        """As if its groups were smaller, for a routine with no barrier and no shared memory."""
+        if threads == self.threads:
+            return self
+        k = copy(self)
+        k.group = self.let(self.group * (self.threads // threads) + self.thread // threads, "subgroup")
+        k.threads, k.thread = threads, self.let(self.thread % threads, "member")
+        return k
+
     def let(self, index: Index, name: str) -> Index:
         """Give an integer a name in the source."""
         if isinstance(index, int):
@@ -40,10 +50,10 @@ class Kernel:
     def variables(self, numbers: Sequence[Number], name: str) -> list[Number]:
         """Copies that may be assigned to."""
 
-        def copy(part: Real) -> Real:
+        def copied(part: Real) -> Real:
             return define(part.code, part.dtype, part.lanes, name) if isinstance(part, Value) else part
 
-        return [from_parts([copy(part) for part in parts(number)]) for number in numbers]
+        return [from_parts([copied(part) for part in parts(number)]) for number in numbers]
 
     def assign(self, variables: Iterable[Number], numbers: Iterable[Number]) -> None:
         for variable, number in zip(variables, numbers, strict=True):

@@ -115,6 +115,8 @@ def decomposition(step: Step) -> dict[str, dict[str, Any]]:
     if has("ROWS") and has("STEPS"):
         columns, lines = config["VW"] * config["WPT"], config["ROWS"] * config["STEPS"]
         group = {"lines": lines * config["DIMY"], "columns": columns * config["DIMX"]}
+        if (tiles := step.threads // (config["DIMX"] * config["DIMY"])) > 1:
+            group["such tiles"] = tiles
         return {"group": group, "item": {"lines": lines, "columns": columns}}
     if has("WPT") and has("LANES"):
         group = {"parts": config["THREADS"] // config["LANES"]}

@@ -71,7 +71,7 @@ COSTS = {
         4.51, 0.0328, 4.25, 65.8, 250, 0.0159, 8.86, 17.3, 650, 15.5, 3900, 18000, 3.11, 10.3, 500
     ),
     "fed double": Costs(
-        4.08, 0.0334, 20.6, 5.11, 160, 0.737, 4.18, 3.91, 1700, 16.1, 4900, 3000, 45.5, 0.294, 500
+        4.08, 0.0334, 20.6, 5.11, 160, 0.737, 150, 3.91, 1700, 16.1, 4900, 3000, 45.5, 0.294, 500
     ),
     "wgmma half": Costs(
         0.0858, 0.27, 7.9, 10.0, 57.7, 0.0261, 500, 4.03, 850, 7.77, 4300, 8300, 200, 25.8, 760
@@ -147,8 +147,7 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
     (m, n, k, _), costs, target = product.sizes, effort.costs, product.target
     steps = np.ceil(max(k, 1) / split / effort.k)
     split = np.ceil(max(k, 1) / (steps * effort.k))
-    steps, is_split = steps / (1 + (product.triangular in ("a", "b"))), split > 1
-    groups = count_tiles(product, effort) * split / limits.compute_units
+    groups, is_split = count_tiles(product, effort) * split / limits.compute_units, split > 1
     each = np.ceil(groups)
     together = np.minimum(each, effort.residents)
     rounds, stalls = np.ceil(each / together), 1 + costs.alone / (together * effort.warps)
@@ -162,11 +161,14 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
         effort.m * effort.n / effort.cluster / np.minimum(effort.width, np.where(is_split, vector, direct))
     )
     start = costs.start + costs.lead * effort.copies * (effort.stages - 1) / effort.warps / 1000
-    busy = each * (steps * stepping + stores * costs.store * stalls) / 1000
+    busy = (
+        each * (steps * _depth_share(product, effort, each) * stepping + stores * costs.store * stalls) / 1000
+    )
     leaving = effort.m * effort.n / effort.cluster * target.dtype.itemsize * costs.finish / 1000
     exposed = rounds * (start + leaving) / together**2
     busy += exposed + costs.pairing * (effort.cluster - 1)
-    waiting = rounds * (start + steps * (costs.step + costs.latency / (effort.stages - 1)))
+    waited = steps * _depth_share(product, effort, rounds)
+    waiting = rounds * (start + waited * (costs.step + costs.latency / (effort.stages - 1)))
 
     sizes = [factor.distinct().nbytes for factor in (product.a, product.b)]
     written = np.where(is_split, target.size * product.precision.itemsize * split, target.nbytes)
@@ -183,6 +185,14 @@ def microseconds(product: Product, effort: Effort, split: Any, limits: Limits, o
     device = costs.fixed / 1000 + _softly(busy / 1000, waiting / 1000, memory)
     device += count * _PASS + 1.1 * sum(streaming(each, limits) for each in passes)
     return _softly(device, _LAUNCH * (1 + count + 0.7 * (count > 0)) * on_host)
+
+
+def _depth_share(product: Product, effort: Effort, turns: Any) -> Any:
+    """Of K, in each of so many tiles in turn. A triangular factor has half, but its deepest tile has all."""
+    if product.triangular not in ("a", "b"):
+        return 1
+    lines = effort.m if product.triangular == "a" else effort.n
+    return np.clip((1 + lines / max(product.sizes.k, 1)) / 2, 1 / turns, 1)
 
 
 def _softly(*times: Any) -> Any:

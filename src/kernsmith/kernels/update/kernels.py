@@ -17,6 +17,14 @@ def update_tile(
     if k.limits.is_cpu:
         _update_strips(k, tiling, pairs, factor, precision)
         return
+    own = k.in_groups_of(tiling.config.threads)
+    with k.when(own is k or own.group < tiling.batch.count * tiling.panels.extent * tiling.slots.extent):
+        _update(own, tiling, pairs, factor, precision)
+
+
+def _update(
+    k: Kernel, tiling: Tiling, pairs: tuple[tuple[View, View], ...], factor: Coefficient, precision: DType
+) -> None:
     tile, hermitian = Tile(k, tiling, precision), tiling.matrix.kind.structure == "hermitian"
     alpha, mirror = factor.at(tile.item), conjugate if hermitian else lambda number: number
     with k.when(tile.exists), k.when(nonzero(alpha)):

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...codegen import Step
 from ...core.dtypes import HostArray
+from ...core.integers import ceil_div
 from ...core.layout import ALIGNMENT, Layout, coalesce_batch
 from ...core.limits import Limits
 from ..copy.config import SECTOR_BYTES
@@ -117,7 +118,13 @@ class Update(MatrixRoutine[UpdateConfig]):
         y = view("y", self.y) if self.y else x
         alpha = Coefficient.of("alpha", self.alpha, self.precision, 0)
         arguments = tiling, ((x, y), (y, x))[: self._rank], alpha, self.precision
-        yield Step(update_tile, arguments, tiling.groups, 1 if limits.is_cpu else config.threads)
+        if limits.is_cpu:
+            yield Step(update_tile, arguments, tiling.groups, 1)
+            return
+        # A GPU starts only so many groups in a given time, so many small tiles share theirs.
+        is_many = tiling.groups > 8 * limits.compute_units
+        together = max(1, group_size(limits, 128) // config.threads) if is_many else 1
+        yield Step(update_tile, arguments, ceil_div(tiling.groups, together), together * config.threads)
 
     def judge(self, read: Callable[[Layout], HostArray], scalars: Sequence[complex]) -> Judge:
         """A piece at a time, which the host's cache holds. What does not exist must be as it was."""

@@ -46,6 +46,11 @@ class Doubles(TensorEngine[ArrangedConfig]):
     def unmet(self) -> str:
         return self.unfed or "double precision" * (real_part(self.dtype) != float64) or super().unmet
 
+    @property
+    def is_brief(self) -> bool:
+        """For longer where the target may be read, since the largest tiles cannot read it ahead."""
+        return self.product.sizes.k < (128 if self.product.weights[1] == "0" else 512)
+
     def tiles(self) -> Iterator[ArrangedConfig]:
         for (across, down), tiles in (_TILES if self.parts == 1 else _COMPLEX_TILES).items():
             for (m, n), k in product(tiles, {16, 32 // self.parts}):
