@@ -33,6 +33,7 @@ SELDOM_DRAWN = [
     "matmul 301x1x2001",
     "trsm 601x67",
     "trmm 37x21 side=R",
+    *(f"{op} 5x3 --batch 5001" for op in ("trsm", "symm", "syrk", "ger")),
     "trsv 1001",
     "symv 1001",
     "sbmv 5001 k=9 order=F",

@@ -11,10 +11,12 @@ SIZES = (1, 5, 16, 37, 150)
 
 
 class Call:
+    batches = (), (), (2,)
+
     def __init__(self, draw, device, sizes, types):
         self.draw, self.dtype = draw, one_of(draw, *usable(types, device))
         self.is_complex = "complex" in self.dtype
-        self.n, self.k, self.batch = one_of(draw, *sizes), one_of(draw, *sizes), one_of(draw, (), (), (2,))
+        self.n, self.k, self.batch = one_of(draw, *sizes), one_of(draw, *sizes), one_of(draw, *self.batches)
         self.alpha = one_of(draw, 1, -0.5, 2 - 1j if self.is_complex else 2)
         self.beta, self.uplo = one_of(draw, 0, 1, 0.25), one_of(draw, "U", "L")
         self.mask = (np.triu if self.uplo == "U" else np.tril)(np.ones((self.n, self.n), bool))

@@ -5,7 +5,19 @@ from itertools import product
 import numpy as np
 import pytest
 import scipy.linalg.blas
-from drawn_blas import CHECKS, SOLVES, assert_solves, assert_within, band_mask, check, op, stored, wide
+from drawn_blas import (
+    CHECKS,
+    SOLVES,
+    Draw,
+    assert_solves,
+    assert_within,
+    band_mask,
+    check,
+    check_solve,
+    op,
+    stored,
+    wide,
+)
 from support import THOROUGH, random, roundoff, usable
 
 import kernsmith as ks
@@ -263,3 +275,14 @@ def test_many_tiny_updates_share_groups(any_limits, m, n):
     assert_within(result.numpy()[:count], a[:count] + terms, abs(a[:count]) + abs(terms), 4)
     assert np.array_equal(result.numpy()[count], a[count])
     assert any_limits.limits.is_cpu or plan.steps[0].groups < count / 2
+
+
+@pytest.mark.parametrize("name", ["trsv", "tpsv"])
+def test_a_work_item_for_each_system(name, any_limits):
+    for seed in range(60 if THOROUGH else 8):
+        check_solve(Draw(name, seed, any_limits, (1, 2, 7, 16)), BLOCK=(1,), THREADS=(1, 4, 64))
+
+
+def test_a_work_item_takes_no_large_system():
+    with pytest.raises(ks.ConfigError, match="up to 16 unknowns"):
+        ks.plan(blas.trsv, random((17, 17)), random(17), config={"BLOCK": 1})

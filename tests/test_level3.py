@@ -5,13 +5,16 @@ import pytest
 import scipy.linalg
 import scipy.signal
 from drawn import one_of
-from drawn_level3 import CHECKS, check_convgemm
+from drawn_level3 import CHECKS, Call, check_convgemm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import THOROUGH, assert_product, random, roundoff
 from test_gemm_tensor import DOUBLES, HOPPER, WARPS, with_tensor_cores
 
 import kernsmith as ks
+from kernsmith.bench import Spec
+from kernsmith.cli.explain import plan_for
+from kernsmith.explain.targets import absent
 from kernsmith.kernels.gemm import problem
 
 FEW = settings(max_examples=100 if THOROUGH else 6)
@@ -57,6 +60,23 @@ def test_trsm_is_backward_stable_on_an_ill_conditioned_triangle(dtype):
 @given(data=st.data())
 def test_trmm_with_a_small_triangle(any_limits, data):
     CHECKS["trmm"](data.draw, any_limits, (1, 3, 8, 13, 20))
+
+
+@pytest.mark.parametrize("name", CHECKS)
+@settings(max_examples=100 if THOROUGH else 10)
+@given(data=st.data())
+def test_large_batches_of_tiny_matrices(any_limits, name, data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Call, "batches", [(32 * any_limits.limits.compute_units + 3,)])
+        CHECKS[name](data.draw, any_limits, (1, 2, 5, 8, 16))
+
+
+@pytest.mark.parametrize(
+    "words", ["trsv 3", "tpsv 9", "trsm 4x4", "trmm 3x3", "symm 4x4", "syrk 3x5", "ger 4x4"]
+)
+def test_a_gpus_group_takes_many_tiny_matrices(words):
+    steps = plan_for(Spec.read(f"{words} --batch 1000000"), absent("sm_90")).steps
+    assert max(step.groups for step in steps) < 100_000
 
 
 def test_a_small_trmm_is_one_launch():

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import product
 
 import pytest
-from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm, tiny_config
+from drawn import check_convolve, check_copy, check_fft, check_filter, check_gemm, one_of, tiny_config
 from drawn_blas import SOLVES, check_solve_by_strips
-from drawn_level3 import check_trmm, check_trsm_by_panels
+from drawn_level3 import CHECKS, Call, check_trmm, check_trsm_by_panels
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import assert_product, assert_transform, mostly_dense, random
@@ -27,6 +27,11 @@ def drawn(check):
         check(data.draw, ks.devices()[-1])
 
     return run
+
+
+def tiny_batches(draw, device):
+    Call.batches = [(32 * device.limits.compute_units + 3,)]
+    one_of(draw, *CHECKS.values())(draw, device, (1, 3, 5))
 
 
 def defaults():
@@ -77,6 +82,7 @@ CASES = {
     "filter": drawn(partial(check_filter, longest=200)),
     "convolve": drawn(partial(check_convolve, longest=21)),
     "small trmm": drawn(partial(check_trmm, sizes=(3, 8, 13))),
+    "tiny batches": drawn(tiny_batches),
     "trsm on a CPU": drawn(panels),
     "trsv on a CPU": strips,
     "defaults": defaults,

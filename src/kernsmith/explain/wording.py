@@ -28,13 +28,15 @@ _GENERATORS = {
     "split_planes": "split into planes",
     "add_parts": "sum of the parts of K",
     "fill_square": "triangle filled out to a square",
+    "fill_elements": "small triangles filled out to squares",
     "multiply_triangle": "product with a small triangle",
     "mend_product": "repair of NaNs",
     "substitute": "substitution",
+    "substitute_alone": "substitution, a system to each work-item",
     "substitute_panel": "substitution, by panels",
     "pack_triangle": "triangle packed by blocks of rows",
 }
-PREPARING = ("split_planes", "clear_mailbox", "fill_square", "pack_triangle")
+PREPARING = ("split_planes", "clear_mailbox", "fill_square", "fill_elements", "pack_triangle")
 MENDING = ("mend_product",)
 """These look through a result, and seldom touch anything else."""
 REDUCING = ("add_parts",)

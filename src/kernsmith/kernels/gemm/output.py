@@ -7,7 +7,7 @@ from ...codegen import Index, Kernel, Memory, Number, Size, Truth, both, cast, n
 from ...core.dtypes import DType, at_precision
 from ..scalars import scaled
 from ..views import View
-from .product import Weight
+from .product import Product, Weight
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,15 @@ class Triangle:
 
     def holds(self, row: Index, column: Index) -> Truth:
         return column - row >= self.shift if self.sign > 0 else column - row <= self.shift
+
+
+def triangle_of(product: Product) -> Triangle:
+    return Triangle(product.sign, Size("shift", product.shift))
+
+
+def kept_by(product: Product) -> Triangle | None:
+    """The part of its target that it writes, unless that is all."""
+    return triangle_of(product) if product.triangular == "target" else None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from ...core.layout import Layout
 from ...core.limits import Limits
 from ..family import Arena
 from ..views import Grid, View, vector_width
-from .output import Output, Triangle
+from .output import Output, Triangle, kept_by, triangle_of
 from .product import Product, Weight
 
 _UNCACHED = 40 << 20
@@ -183,8 +183,7 @@ class Work(NamedTuple):
 
 def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
     (m, n, depth, _), target = product.sizes, product.target
-    weights, triangle = product.scalars(), Triangle(product.sign, Size("shift", product.shift))
-    kept = triangle if product.triangular == "target" else None
+    weights, kept = product.scalars(), kept_by(product)
 
     def output(layout: Layout, most: int, alpha: Weight, beta: Weight) -> Output:
         width = vector_width(layout, most, limits)
@@ -212,7 +211,8 @@ def divide(product: Product, cut: Cut, limits: Limits, arena: Arena) -> Work:
         if kept:
             tiles = _count_in_triangle(m, n, cut, product.sign, product.shift)
         else:
-            reach = Reach(product.triangular, triangle, cut.m if product.triangular == "a" else cut.n, cut.k)
+            lines = cut.m if product.triangular == "a" else cut.n
+            reach = Reach(product.triangular, triangle_of(product), lines, cut.k)
     batch, each = Grid.of("batch", sums.shape[:-2]), Size("part", part) if parts > 1 else None
     tiling = Tiling(batch, Divisor.of("tiles", tiles), order, Size("k", depth), each, reach, weights[0])
     return Work(tiling, prod(sums.shape[:-2]) * tiles, c, closing)

@@ -20,7 +20,7 @@ from ..gemm.product import Weight, as_stored, is_deep, without_repeats
 from ..map import Map
 from ..matrix import Form
 from ..scalars import Coefficient
-from ..solve import Solve
+from ..solve.problem import MOST_ALONE, Solve
 from ..views import Grid, View, vector_width
 from .panels import (
     COMPLEX_TILES,
@@ -44,7 +44,8 @@ class TriangularSolve(InPlace[AnyConfig]):
     def propose(self, limits: Limits, given: Settings) -> AnyConfig:
         by_panels = limits.is_cpu and not given.keys() & {"BLOCKS", "COLUMNS"}
         config = self._panels(limits, given) if by_panels else self._blocks(limits, given)
-        return config.updated(given or {"SINGLY": int(self._has_few_sides(limits))})
+        singly = self._has_few_sides(limits) or self._has_tiny_items(limits)
+        return config.updated(given or {"SINGLY": int(singly)})
 
     def _panels(self, limits: Limits, given: Settings) -> PanelConfig:
         dtype, columns = arithmetic(self.target.dtype), self.target.shape[-1]
@@ -92,6 +93,12 @@ class TriangularSolve(InPlace[AnyConfig]):
         sides = self.target.size // self.square.size
         most, small = (1, 512) if limits.is_cpu else (limits.compute_units // 2, 64)
         return self.square.size > small and sides <= most and self.target.nbytes <= 1 << 20
+
+    def _has_tiny_items(self, limits: Limits) -> bool:
+        """Too small to occupy a group, and more than run at once."""
+        *batch, size, columns = self.target.shape
+        is_small = size <= MOST_ALONE and size * columns <= 128
+        return is_small and not limits.is_cpu and prod(batch) > 32 * limits.compute_units
 
     def constrain(self, config: AnyConfig, limits: Limits) -> None:
         dtype = arithmetic(self.target.dtype)

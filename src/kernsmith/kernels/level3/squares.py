@@ -1,5 +1,6 @@
 """A square matrix of which one triangle is stored, and the kernels that read it as the whole matrix."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -47,16 +48,48 @@ class Square:
             return step, whole.move_last(-2)
         source = without_repeats(self.layout)
         *batch, size, _ = source.shape
-        unit = ALIGNMENT // source.dtype.itemsize
+        unit = 1 if size < _TILE < prod(batch) else ALIGNMENT // source.dtype.itemsize
         whole = arena.take(source.dtype, (*batch, size, ceil_div(size, unit) * unit)).cropped(source.shape)
+        views = View.of("stored", source, constant=True), View.of("whole", whole)
+        if size < _TILE and not limits.is_cpu:
+            threads, elements = group_size(limits), Grid.of("elements", source.shape)
+            step = Step(
+                fill_elements,
+                (*views, elements, self.upper, self.structure),
+                ceil_div(source.size, threads),
+                threads,
+            )
+            return step, whole.broadcast(self.layout.shape)
         tile = _TILE
         while tile > 1 and tile * (tile + 1) * arithmetic(source.dtype).itemsize >= limits.shared_bytes:
             tile //= 2
         shape = *batch, *[ceil_div(size, tile)] * 2
-        views = View.of("stored", source, constant=True), View.of("whole", whole)
         arguments = *views, Grid.of("tiles", shape), Size("n", size), tile, self.upper, self.structure
         threads = 1 if limits.is_cpu else group_size(limits, 128)
         return Step(fill_square, arguments, prod(shape), threads), whole.broadcast(self.layout.shape)
+
+
+def fill_elements(k: Kernel, stored: View, whole: View, elements: Grid, upper: bool, structure: str) -> None:
+    """For matrices smaller than a tile, many of which then share a group."""
+    number = k.let(k.group * k.threads + k.thread, "number")
+    with k.when(number < elements.count):
+        *batch, row, column = position = elements.split(number)
+        first, last = (row, column) if upper else (column, row)
+        with k.when(first < last):
+            whole.store(position, stored.load(position))
+        with k.when(first > last):
+            whole.store(position, [_mirrored(structure, lambda: stored.load([*batch, column, row])[0])])
+        with k.when(both(first <= last, first >= last)):
+            _fill_diagonal(stored, whole, position, structure)
+
+
+def _mirrored(structure: str, load: Callable[[], Number]) -> Number:
+    return conjugate(load()) if structure == "hermitian" else load() if structure == "symmetric" else 0.0
+
+
+def _fill_diagonal(stored: View, whole: View, position: Sequence[Index], structure: str) -> None:
+    number = 1.0 if structure == "unit" else stored.load(position)[0]
+    whole.store(position, [parts(number)[0] if structure == "hermitian" else number])
 
 
 def fill_square(
@@ -65,8 +98,7 @@ def fill_square(
     """Write a tile of the stored triangle, and the mirror image of that tile or zeros."""
     *batch, down, across = tiles.split(k.group)
     top, left = k.let(down * size, "top"), k.let(across * size, "left")
-    dtype, mirrors = arithmetic(stored.memory.dtype), structure in ("symmetric", "hermitian")
-    tile = k.shared(dtype, size * (size + 1), "tile")
+    tile = k.shared(arithmetic(stored.memory.dtype), size * (size + 1), "tile")
 
     def is_beside(y: Index, x: Index) -> Truth:
         """In the stored triangle, and off the diagonal."""
@@ -90,17 +122,12 @@ def fill_square(
         for items in k.deal(size * size, 8):
             for x, y in ((item // size, item % size) for item in items):
                 with k.when(is_beside(y, x)):
-                    number = tile[y * (size + 1) + x] if mirrors else 0.0
-                    whole.store(
-                        [*batch, left + x, top + y],
-                        [conjugate(number) if structure == "hermitian" else number],
-                    )
+                    number = _mirrored(structure, partial(tile.__getitem__, y * (size + 1) + x))
+                    whole.store([*batch, left + x, top + y], [number])
     with k.when(both(down <= across, across <= down)):
         for i in k.loop(k.thread, size, k.threads):
             with k.when(top + i < n):
-                position = [*batch, top + i, top + i]
-                number = 1.0 if structure == "unit" else stored.load(position)[0]
-                whole.store(position, [parts(number)[0] if structure == "hermitian" else number])
+                _fill_diagonal(stored, whole, [*batch, top + i, top + i], structure)
 
 
 def mending(square: Square, source: Layout, target: Layout, alpha: Weight, limits: Limits) -> Step:

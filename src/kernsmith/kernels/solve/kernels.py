@@ -17,6 +17,7 @@ from ...codegen import (
     Truth,
     Value,
     both,
+    cast,
     choose,
     fma,
     greatest,
@@ -30,13 +31,13 @@ from ..family import Config
 from ..matrix import Matrix
 from ..routine import Loaded, added, divided
 from ..views import Grid, View
-from .pivots import range_scale, reciprocal
+from .pivots import range_scale, reciprocal, solve_block
 
 
 @dataclass(frozen=True)
 class SolveConfig(Config):
     BLOCK: int
-    """Unknowns that a group solves for with their triangle in local memory."""
+    """Unknowns that a group solves for with their triangle in local memory. 1 gives a work-item a system."""
     THREADS: int
     LANES: int
     """Work-items that share a row of a block."""
@@ -49,7 +50,7 @@ class SolveConfig(Config):
 
     def by_strips(self, limits: Limits) -> bool:
         """Whether a group is one work-item with vectors, which takes ROUND lines at a time."""
-        return limits.is_cpu and (self.THREADS, self.LANES, self.CHAIN) == (1, 1, 0)
+        return limits.is_cpu and (self.THREADS, self.LANES, self.CHAIN) == (1, 1, 0) and self.BLOCK != 1
 
     def pitch(self, dtype: DType) -> int:
         return self.BLOCK + max(1, ALIGNMENT // dtype.itemsize)
@@ -99,6 +100,18 @@ def clear_mailbox(k: Kernel, mailbox: View, count: Size) -> None:
     index = k.let(k.group * k.threads + k.thread, "index")
     with k.when(index < count):
         Mailbox(mailbox.memory).clear(index)
+
+
+def substitute_alone(k: Kernel, triangle: Triangle, x: View, systems: Grid, n: int, dtype: DType) -> None:
+    """Each work-item solves a tiny system in its registers."""
+    number = k.let(k.group * k.threads + k.thread, "number")
+    with k.when(number < systems.count):
+        item = systems.split(number)
+        memory, unit = triangle.matrix.item(item), triangle.matrix.kind.structure == "unit"
+        unknowns = k.variables([cast(each, dtype) for each in x.load([*item, 0], n)], "x")
+        rows = [[each] for each in unknowns]
+        solve_block(k, rows, lambda i, j: triangle.load(k, memory, i, j).used(dtype)[0], unit)
+        x.store([*item, 0], unknowns)
 
 
 def substitute(k: Kernel, triangle: Triangle, vectors: Vectors, stage: Stage, config: SolveConfig) -> None:

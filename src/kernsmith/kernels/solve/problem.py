@@ -19,9 +19,11 @@ from ..matrix import Form, Matrix, MatrixRoutine
 from ..routine import POWERS, group_size
 from ..scalars import widened
 from ..views import Grid, View, vector_width
-from .kernels import SolveConfig, Stage, Triangle, Vectors, clear_mailbox, substitute
+from .kernels import SolveConfig, Stage, Triangle, Vectors, clear_mailbox, substitute, substitute_alone
 from .strips import substitute_strips
 
+MOST_ALONE = 16
+"""Unknowns of a system that one work-item can solve."""
 _MOST_LAUNCHES = 64
 _ONE_CORE_BYTES = 1 << 27
 """Of a square as broad as the triangle, up to which more cores would not earn back their launches."""
@@ -61,6 +63,8 @@ class Solve(MatrixRoutine[SolveConfig]):
         return config.shared_bytes(at_precision(self.a.dtype, self.precision), self.precision)
 
     def propose(self, limits: Limits, given: Settings) -> SolveConfig:
+        if given.get("BLOCK") == 1 or (not given and self._suits_work_items(limits)):
+            return SolveConfig(1, group_size(limits, 128), LANES=1, ROUND=1, CHAIN=0, SPAN=1).updated(given)
         rows = 4 if is_complex(self.precision) else 8
         single = SolveConfig(BLOCK=32, THREADS=1, LANES=1, ROUND=rows, CHAIN=0, SPAN=1).updated(given)
         if single.by_strips(limits):
@@ -93,6 +97,14 @@ class Solve(MatrixRoutine[SolveConfig]):
         wanted.require_within(POWERS[2:9], "BLOCK")
         return sized(wanted.BLOCK).updated(given)
 
+    @property
+    def _is_tiny(self) -> bool:
+        return self.form.lines <= MOST_ALONE and self.form.storage != "band"
+
+    def _suits_work_items(self, limits: Limits) -> bool:
+        """Whether there are more systems than groups that run at once."""
+        return self._is_tiny and not limits.is_cpu and prod(self.batch) > 32 * limits.compute_units
+
     def _spanned(self, config: SolveConfig, limits: Limits) -> SolveConfig:
         config.require_within(POWERS[2:9], "BLOCK")
         blocks = ceil_div(self.form.lines, config.BLOCK)
@@ -108,6 +120,10 @@ class Solve(MatrixRoutine[SolveConfig]):
         config.require(config.SPAN > 0, "SPAN is positive")
         if config.by_strips(limits):
             return
+        if config.BLOCK == 1:
+            config.require(self._is_tiny, f"BLOCK=1 is for up to {MOST_ALONE} unknowns, and no band")
+            config.require_fit(config.THREADS, 0, limits)
+            return
         config.require(
             max(config.ROUND, config.LANES) <= config.BLOCK <= config.THREADS <= config.BLOCK * config.LANES,
             "ROUND and LANES are at most BLOCK, and THREADS is from BLOCK to BLOCK * LANES",
@@ -120,6 +136,8 @@ class Solve(MatrixRoutine[SolveConfig]):
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         default = self.propose(limits, {})
         shape = {"BLOCK": POWERS[3:8], "THREADS": POWERS[3:], "LANES": POWERS[:7], "ROUND": POWERS[1:5]}
+        if default.BLOCK == 1:
+            return {"BLOCK": (1,), "THREADS": POWERS[5:]}
         if default.by_strips(limits):
             shape = {"ROUND": POWERS[1:5]}
         spans = [span for span in POWERS if span * 32 * _MOST_LAUNCHES >= self.form.lines]
@@ -137,6 +155,11 @@ class Solve(MatrixRoutine[SolveConfig]):
             yield from self._strips(triangle, config, limits, arena)
             return
         right = known = solution = self.target.flip(-1) if upper else self.target
+        if config.BLOCK == 1:
+            systems, x = Grid.of("systems", self.batch), View.of("x", solution)
+            given = triangle, x, systems, form.lines, self.precision
+            yield Step(substitute_alone, given, ceil_div(prod(self.batch), config.THREADS), config.THREADS)
+            return
         if config.CHAIN:
             mailbox = arena.take(
                 self.precision, [1 + solution.size]

@@ -13,7 +13,7 @@ from ...family import FLAG, Arena, Setting, Settings
 from ...views import Grid, View, vector_width
 from .. import model
 from ..engine import Engine
-from ..output import Output
+from ..output import Output, kept_by
 from ..product import as_stored, is_deep
 from .kernel import Stack, TinyConfig, gemm_tiny
 
@@ -35,8 +35,6 @@ class Tiny(Engine[TinyConfig]):
     @property
     def unmet(self) -> str:
         sizes = self.product.sizes[:3]
-        if self.product.triangular == "target":
-            return "a whole output"
         return "" if min(sizes) > 0 and max(sizes) <= _LARGEST else f"m, n and k from 1 to {_LARGEST}"
 
     def propose(self, given: Settings) -> TinyConfig:
@@ -101,7 +99,7 @@ class Tiny(Engine[TinyConfig]):
 
     def lower(self, config: TinyConfig, arena: Arena) -> Iterator[Step]:
         product, stacks = self.product, self._stacks(config)
-        c = Output(stacks[2].view, product.precision, *product.scalars())
+        c = Output(stacks[2].view, product.precision, *product.scalars(), kept_by(product))
         arguments = *stacks, c, Grid.of("batch", product.target.shape[:-2]), config
         yield Step(gemm_tiny, arguments, ceil_div(product.sizes.batch, config.MATRICES), config.THREADS)
 
@@ -132,7 +130,9 @@ class Tiny(Engine[TinyConfig]):
             # Work-items read rows that run along K side by side, so those must start in different banks.
             pitch = run + (ALIGNMENT // dtype.itemsize) * (deep and run * dtype.itemsize % 64 == 0)
             most = max(1, ALIGNMENT // stored.dtype.itemsize)
-            varies = name == "c" and (self.product.alpha or self.product.beta)
+            is_partial = name == "c" and self.product.triangular == "target"
+            most = 1 if is_partial else most
+            varies = is_partial or (name == "c" and (self.product.alpha or self.product.beta))
             flat = bool(config.STAGED) and not varies and pitch == run and _is_flat(stored, config.MATRICES)
             width = most if flat else gcd(run, vector_width(stored, most, self.limits))
             stacks.append(

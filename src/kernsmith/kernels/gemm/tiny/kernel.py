@@ -13,7 +13,7 @@ from ....core.integers import ceil_div, round_up
 from ....core.layout import ALIGNMENT
 from ...family import Config
 from ...views import Grid, View
-from ..output import Output
+from ..output import Output, Triangle
 
 _MOST_UNROLLED = 256
 """Multiply-adds."""
@@ -86,7 +86,7 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
             writer = c.of(position)
             block.multiply(left, right, writer.alpha)
             for exists, row, column, numbers in block.vectors(c.view.width):
-                with k.when(exists):
+                with k.when(both(exists, writer.keeps(row, column))):
                     writer.write(k, c.view.at([*position, row, column]), 0, numbers)
         return
 
@@ -124,7 +124,7 @@ def gemm_tiny(k: Kernel, a: Stack, b: Stack, sums: Stack, c: Output, batch: Grid
         with k.when(both(works, exists)):
             result.memory.store(row * sums.pitch + column, numbers)
     k.barrier()
-    stores = [(move, c.of(move.matrix)) for move in moves(sums)]
+    stores = [(move, c.of(move.matrix)) for move in moves(sums, c.triangle)]
     olds = [writer.old(k, move.pointer, 0, move.width, move.exists) for move, writer in stores]
     for (move, writer), old in zip(stores, olds, strict=True):
         with k.when(move.exists):
@@ -141,7 +141,9 @@ class _Move(NamedTuple):
     """Its position in the batch, unless the stack is flat."""
 
 
-def _moves(k: Kernel, batch: Grid, first: Index, count: Index, most: int, stack: Stack) -> Iterator[_Move]:
+def _moves(
+    k: Kernel, batch: Grid, first: Index, count: Index, most: int, stack: Stack, kept: Triangle | None = None
+) -> Iterator[_Move]:
     """This thread's vectors among a group's `count` matrices."""
     view, width, size = stack.view, stack.view.width, stack.rows * stack.run
     total = k.let(count * size, "total")
@@ -154,7 +156,8 @@ def _moves(k: Kernel, batch: Grid, first: Index, count: Index, most: int, stack:
             row, column = element // stack.run, element % stack.run
             matrix = batch.split(first + least(row // stack.rows, count - 1))
             pointer = view.at([*matrix, row % stack.rows, column])
-            yield _Move(element < total, pointer, row * stack.pitch + column, width, matrix)
+            exists = both(element < total, not kept or kept.holds(row % stack.rows, column))
+            yield _Move(exists, pointer, row * stack.pitch + column, width, matrix)
     for offset in range(0, width - 1 if size % width else 0, k.threads):
         element = k.let(total // width * width + k.thread + offset, "rest")
         yield _Move(element < total, start.at(element), element, 1)
