@@ -97,7 +97,7 @@ class TriangularSolve(InPlace[AnyConfig]):
     def _has_tiny_items(self, limits: Limits) -> bool:
         """Too small to occupy a group, and more than run at once."""
         *batch, size, columns = self.target.shape
-        is_small = size <= MOST_ALONE and size * columns <= 128
+        is_small = size <= MOST_ALONE and size * columns * arithmetic(self.target.dtype).itemsize <= 1024
         return is_small and not limits.is_cpu and prod(batch) > 32 * limits.compute_units
 
     def constrain(self, config: AnyConfig, limits: Limits) -> None:

@@ -102,8 +102,10 @@ class Solve(MatrixRoutine[SolveConfig]):
         return self.form.lines <= MOST_ALONE and self.form.storage != "band"
 
     def _suits_work_items(self, limits: Limits) -> bool:
-        """Whether there are more systems than groups that run at once."""
-        return self._is_tiny and not limits.is_cpu and prod(self.batch) > 32 * limits.compute_units
+        """With more systems than groups that run at once. Larger triangles of their own crowd the cache."""
+        is_cached = self.form.lines <= 12 or self.a.distinct().size < self.a.size
+        is_many = not limits.is_cpu and prod(self.batch) > 32 * limits.compute_units
+        return self._is_tiny and is_cached and is_many
 
     def _spanned(self, config: SolveConfig, limits: Limits) -> SolveConfig:
         config.require_within(POWERS[2:9], "BLOCK")
