@@ -22,6 +22,8 @@ from support import THOROUGH, random, roundoff, usable
 
 import kernsmith as ks
 from kernsmith import blas
+from kernsmith.bench import Spec
+from kernsmith.explain.targets import absent
 
 TYPES = ["float32", "float64", "complex64", "complex128"]
 
@@ -281,6 +283,19 @@ def test_many_tiny_updates_share_groups(any_limits, m, n):
 def test_a_work_item_for_each_system(name, any_limits):
     for seed in range(60 if THOROUGH else 8):
         check_solve(Draw(name, seed, any_limits, (1, 2, 7, 16)), BLOCK=(1,), THREADS=(1, 4, 64))
+
+
+def test_settings_and_tuned_results_keep_a_large_batch_on_work_items():
+    limits = absent("sm_90").limits
+    few, many = (Spec.read(f"trsv 4 --batch {count}").posed()[0] for count in (2000, 1000000))
+    assert [many.configure(limits, each).BLOCK for each in ({"THREADS": 64}, {"CHAIN": 0}, {"ROUND": 2})] == [
+        1,
+        1,
+        4,
+    ]
+    assert {1, 4} <= {*few.space(limits)["BLOCK"]} & {*many.space(limits)["BLOCK"]}
+    with pytest.raises(ks.ConfigError, match="the other kernel"):
+        many.adopt(few.configure(limits).settings, few.key, limits)
 
 
 def test_a_work_item_takes_no_large_system():

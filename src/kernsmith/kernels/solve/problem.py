@@ -10,6 +10,7 @@ import numpy as np
 
 from ...codegen import Size, Step
 from ...core.dtypes import HostArray, at_precision, is_complex, real_part, unit_roundoff
+from ...core.errors import ConfigError
 from ...core.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 from ...core.layout import Layout, coalesce_batch
 from ...core.limits import Limits
@@ -24,6 +25,7 @@ from .strips import substitute_strips
 
 MOST_ALONE = 16
 """Unknowns of a system that one work-item can solve."""
+_ALONE = {"BLOCK": 1, "LANES": 1, "ROUND": 1, "CHAIN": 0, "SPAN": 1}
 _MOST_LAUNCHES = 64
 _ONE_CORE_BYTES = 1 << 27
 """Of a square as broad as the triangle, up to which more cores would not earn back their launches."""
@@ -38,6 +40,7 @@ class Solve(MatrixRoutine[SolveConfig]):
     target: Layout
 
     family = "solve"
+    version = 2
     matrix = "a"
     for_one_shape = ("CHAIN", "SPAN")
 
@@ -63,8 +66,9 @@ class Solve(MatrixRoutine[SolveConfig]):
         return config.shared_bytes(at_precision(self.a.dtype, self.precision), self.precision)
 
     def propose(self, limits: Limits, given: Settings) -> SolveConfig:
-        if given.get("BLOCK") == 1 or (not given and self._suits_work_items(limits)):
-            return SolveConfig(1, group_size(limits, 128), LANES=1, ROUND=1, CHAIN=0, SPAN=1).updated(given)
+        allows = all(given.get(name, value) == value for name, value in _ALONE.items())
+        if given.get("BLOCK") == 1 or (allows and self._suits_work_items(limits)):
+            return SolveConfig(THREADS=group_size(limits, 128), **_ALONE).updated(given)
         rows = 4 if is_complex(self.precision) else 8
         single = SolveConfig(BLOCK=32, THREADS=1, LANES=1, ROUND=rows, CHAIN=0, SPAN=1).updated(given)
         if single.by_strips(limits):
@@ -124,6 +128,8 @@ class Solve(MatrixRoutine[SolveConfig]):
             return
         if config.BLOCK == 1:
             config.require(self._is_tiny, f"BLOCK=1 is for up to {MOST_ALONE} unknowns, and no band")
+            is_plain = _ALONE.items() <= config.settings.items()
+            config.require(is_plain, "with BLOCK=1, LANES, ROUND and SPAN are 1, and CHAIN is 0")
             config.require_fit(config.THREADS, 0, limits)
             return
         config.require(
@@ -138,12 +144,21 @@ class Solve(MatrixRoutine[SolveConfig]):
     def space(self, limits: Limits) -> Mapping[str, Sequence[Setting]]:
         default = self.propose(limits, {})
         shape = {"BLOCK": POWERS[3:8], "THREADS": POWERS[3:], "LANES": POWERS[:7], "ROUND": POWERS[1:5]}
-        if default.BLOCK == 1:
-            return {"BLOCK": (1,), "THREADS": POWERS[5:]}
         if default.by_strips(limits):
             shape = {"ROUND": POWERS[1:5]}
+        elif self._is_tiny:
+            return shape | {"BLOCK": (1, *POWERS[2:5]), "THREADS": POWERS[2:9], "ROUND": POWERS[:5]}
         spans = [span for span in POWERS if span * 32 * _MOST_LAUNCHES >= self.form.lines]
         return shape if default.CHAIN or not spans else shape | {"SPAN": spans}
+
+    def suggestions(self, limits: Limits) -> list[Settings]:
+        return [{"BLOCK": 1}, {"BLOCK": max(4, ceil_power_of_two(self.form.lines))}] * self._is_tiny
+
+    def adopt(self, settings: Settings, tuned: Key, limits: Limits) -> SolveConfig:
+        is_elsewhere = tuned.bucketed.shape != self.key.bucketed.shape
+        if is_elsewhere and (settings.get("BLOCK") == 1) != self._suits_work_items(limits):
+            raise ConfigError("a batch of this size suits the other kernel")
+        return super().adopt(settings, tuned, limits)
 
     def _lengths(self, form: Form) -> dict[str, int]:
         return {"target": form.lines}

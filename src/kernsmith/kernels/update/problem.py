@@ -40,6 +40,7 @@ class Update(MatrixRoutine[UpdateConfig]):
     target: Layout
 
     family = "update"
+    version = 2
     matrix = "target"
 
     @staticmethod
